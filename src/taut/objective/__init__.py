@@ -1,0 +1,1 @@
+"""The objective: losses, the penalty, and the certificate that judges every solver."""
