@@ -1,0 +1,33 @@
+"""X as solvers see it. No other package knows how X is stored."""
+
+from typing import Any
+
+import numpy as np
+
+from taut.matrix.base import Block, Matrix, far_centres
+from taut.matrix.dense import Dense, SmallDense
+
+__all__ = ["Block", "Matrix", "as_matrix"]
+
+# From these numbers of stored entries on, a fit uses compiled kernels.
+COMPILED_DENSE_ENTRIES = 1 << 19
+COMPILED_SPARSE_ENTRIES = 1 << 19
+_PROBE_ROWS = 15
+
+
+def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None) -> Matrix:
+    """Wrap a NumPy array or a SciPy sparse matrix. Rows of weight zero have no say in the shift."""
+    probe_rows = None
+    if intercept:
+        count = X.shape[0] if weights is None else np.count_nonzero(weights)
+        probe_rows = np.arange(count // (2 * _PROBE_ROWS), count, count // _PROBE_ROWS + 1)
+        if count < X.shape[0]:
+            probe_rows = np.flatnonzero(weights)[probe_rows]  # type: ignore[arg-type]
+    if not isinstance(X, np.ndarray):
+        from taut.matrix.sparse import Sparse
+
+        return Sparse.of(X, probe_rows, compiled=X.nnz >= COMPILED_SPARSE_ENTRIES)
+    if X.dtype.char not in "dfbBhHiIlLqQ?" or not X.dtype.isnative:
+        X = X.astype(np.float64)
+    shift = np.zeros(X.shape[1]) if probe_rows is None else far_centres(X[probe_rows], spreads=2.0)
+    return (Dense if X.size >= COMPILED_DENSE_ENTRIES else SmallDense)(X, shift, intercept)

@@ -1,0 +1,249 @@
+"""What every storage offers: blocks of rows, and one reduction over them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from taut.matrix.parallel import spread, stop_if_cancelled, thread_count
+
+# Entries in a block that NumPy works on: large enough to hide Python, small enough to stay in cache.
+BLOCK_ENTRIES = 1 << 18
+# Below this, waking a second thread costs more than it saves.
+_SHARED_ENTRIES = 1 << 18
+
+
+class Block:
+    """Consecutive rows of A = [X − shift, 1]. Scores and multipliers hold one output a row, K × rows."""
+
+    def __init__(self, rows: slice, features: Any, ones: bool) -> None:
+        self.rows, self.n_rows = rows, rows.stop - rows.start
+        self.ones = ones  # Whether the intercept's column is still to be added to `features`.
+        self._features = features
+
+    @property
+    def features(self) -> Any:
+        """The shifted rows in float64, as a NumPy or a SciPy array."""
+        return self._features
+
+    def scores(self, theta: np.ndarray) -> np.ndarray:
+        """θAᵀ."""
+        if not self.ones:
+            return np.ascontiguousarray(self._multiply(theta))
+        return np.add(self._multiply(theta[:, :-1]), theta[:, -1:], order="C")
+
+    def pull(self, multipliers: np.ndarray) -> np.ndarray:
+        """uA, the gradient in θ of a function whose gradient in the scores is u."""
+        pulled = self._multiply_transposed(multipliers)
+        return np.column_stack([pulled, multipliers.sum(axis=1)]) if self.ones else pulled
+
+    def _multiply(self, weights: np.ndarray) -> np.ndarray:
+        return weights @ self.features.T
+
+    def _multiply_transposed(self, multipliers: np.ndarray) -> np.ndarray:
+        return multipliers @ self.features
+
+    def squares(self, weights: np.ndarray) -> np.ndarray:
+        """The diagonal of Aᵀ diag(w) A for each row w of `weights`."""
+        return self._squared().pull(weights)
+
+    def _squared(self) -> "Block":
+        return Block(self.rows, self.features * self.features, self.ones)
+
+    def design(self, rows: Any = None) -> np.ndarray:
+        """A itself or some of its rows, dense."""
+        features = self.features if rows is None else self.features[rows]
+        features = features if isinstance(features, np.ndarray) else features.toarray()
+        return np.column_stack([features, np.ones(len(features))]) if self.ones else features
+
+    def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
+        """Aᵀ diag(weights) A. Given the columns' `scales`, products may be taken in float32."""
+        rows = None if 2 * np.count_nonzero(weights) > len(weights) else np.flatnonzero(weights)
+        scaled = self.design(rows).T * np.sqrt(weights if rows is None else weights[rows])
+        return scaled @ scaled.T
+
+
+class Matrix(ABC):
+    """X as solvers see it: A = [X − shift, 1], without the ones if there is no intercept.
+
+    X is never modified. `shift` is zero except in columns far from zero, whose variation would be lost
+    to rounding if they were centred after multiplying.
+    """
+
+    sparse = False
+    tile_rows = 64  # Rows that the compiled pass scores before it pulls them, while they are in cache.
+
+    def __init__(self, shape: tuple[int, ...], shift: np.ndarray, intercept: bool, compiled: bool) -> None:
+        self.n_rows, self.n_columns = shape
+        self.shift = shift
+        self.shifted = bool(np.count_nonzero(shift))
+        self.intercept = intercept
+        self.width = self.n_columns + intercept
+        self.entries = self.n_rows * self.n_columns
+        self.compiled = compiled  # Whether X is large enough to repay loading Numba.
+
+    @abstractmethod
+    def block(self, rows: slice) -> Block: ...
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Matrix":
+        """A copy of some rows, with the same shift."""
+
+    @abstractmethod
+    def take_columns(self, columns: np.ndarray) -> "Matrix":
+        """A copy of some of X's columns, with the same intercept."""
+
+    @abstractmethod
+    def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
+        """A storage whose rows include these columns of X − shift, and where in it they are."""
+
+    @abstractmethod
+    def by_rows(self) -> Any:
+        """The storage as `accessors` reads it."""
+
+    @abstractmethod
+    def unshifted(self, rows: slice) -> Any:
+        """The user's own values, in float64."""
+
+    def block_rows(self, per_row: int = 0) -> int:
+        """Rows to a block, for work that also holds `per_row` numbers for each row."""
+        return max(BLOCK_ENTRIES // (self.entries // self.n_rows + per_row + 1), 16)
+
+    def reduce(self, task: Callable[[Block], tuple], block_rows: int | None = None) -> tuple:
+        """Apply `task` to each block and add the results, term by term and in a fixed order."""
+        return self.fold(task, _add, block_rows or self.block_rows(8))
+
+    def fold(self, task: Callable[[Block], Any], combine: Callable[[Any, Any], Any], block_rows: int) -> Any:
+        """`reduce` with another way to combine two results."""
+        n_rows = self.n_rows
+        if n_rows <= block_rows and self.entries < _SHARED_ENTRIES:
+            stop_if_cancelled()
+            return task(self.block(slice(0, n_rows)))
+        shares = min(
+            thread_count(), n_rows, max(self.entries * 2 // _SHARED_ENTRIES, n_rows // block_rows, 1)
+        )
+
+        def fold_share(share: int) -> Any:
+            first, last = n_rows * share // shares, n_rows * (share + 1) // shares
+            total = None
+            for start in range(first, last, block_rows):
+                stop_if_cancelled()
+                part = task(self.block(slice(start, min(start + block_rows, last))))
+                total = part if total is None else combine(total, part)
+            return total
+
+        total, *others = spread(fold_share, range(shares))
+        for other in others:
+            total = combine(total, other)
+        return total
+
+    def scores(self, theta: np.ndarray) -> np.ndarray:
+        """θAᵀ for all rows at once, for solvers that keep a value for each row."""
+        scores = np.empty((len(theta), self.n_rows))
+
+        def fill(block: Block) -> tuple:
+            scores[:, block.rows] = block.scores(theta)
+            return ()
+
+        self.reduce(fill, self.block_rows(len(theta)))
+        return scores
+
+    def pull(self, multipliers: np.ndarray) -> np.ndarray:
+        return self.reduce(lambda block: (block.pull(multipliers[:, block.rows]),))[0]
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """Each column's root mean square."""
+        (squares,) = self.reduce(
+            lambda block: (block.squares(np.ones((1, block.n_rows))),), self.sweep_rows(18)
+        )
+        return np.sqrt(squares[0] / self.n_rows)
+
+    def row_products(self, by_column: np.ndarray) -> np.ndarray:
+        """(X − shift) diag(by_column) (X − shift)ᵀ."""
+        bands = np.array_split(np.arange(self.n_columns), -(-self.n_columns // 2048))
+
+        def band_products(share: list[np.ndarray]) -> np.ndarray:
+            total = np.zeros((self.n_rows, self.n_rows))
+            for band in share:
+                stop_if_cancelled()
+                values = self.take_columns(band).unshifted(slice(None)) - self.shift[band]
+                values *= np.sqrt(by_column[band])
+                total += values @ values.T
+            return total
+
+        shares = min(thread_count(), len(bands))
+        return np.sum(spread(band_products, [bands[first::shares] for first in range(shares)]), axis=0)
+
+    def sweep_rows(self, log_most: int = 30) -> int:
+        """Rows to a block for a compiled loop that copies nothing: a few milliseconds, so that Ctrl-C is heard."""
+        if not self.compiled:
+            return self.block_rows()
+        return min((self.n_rows << 24) // (self.entries + 1) + 1, 1 << log_most)
+
+    def dense_rows(self) -> int:
+        """Rows to a block for products of dense copies, which need depth to run at full speed."""
+        return max(BLOCK_ENTRIES // (self.width + 16), 512)
+
+    def gram_rows(self) -> int:
+        return self.dense_rows()
+
+    def gram_cost(self) -> float:
+        """Rough nanoseconds for a Gram matrix. Only ratios of costs matter: they steer the solvers."""
+        return self.n_rows * (self.width**2 / (100 if self.compiled else 40) + self.width)
+
+    def pass_cost(self, outputs: int) -> float:
+        """Rough nanoseconds for the scores and the gradient."""
+        return self.entries * (0.3 + 0.1 * outputs)
+
+
+class StoredBlock(Block):
+    """Rows left where they are. With one output, compiled loops spare them NumPy's copies."""
+
+    def __init__(self, matrix: Matrix, rows: slice, features: Any) -> None:
+        super().__init__(rows, features, matrix.intercept)
+        self._matrix = matrix
+
+    def scores(self, theta: np.ndarray) -> np.ndarray:
+        if len(theta) > 1 or not self._matrix.compiled:
+            return super().scores(theta)
+        from taut.matrix.accessors import score_rows
+
+        scores = np.empty((1, self.n_rows))
+        score_rows(self._matrix.by_rows(), self.rows.start, np.array(theta[0]), scores[0])
+        if self.ones:
+            scores += theta[0, -1]
+        return scores
+
+    def squares(self, weights: np.ndarray) -> np.ndarray:
+        if len(weights) > 1 or not self._matrix.compiled:
+            return super().squares(weights)
+        from taut.matrix.accessors import square_rows
+
+        squares = np.full((1, self._matrix.width), weights.sum())
+        square_rows(self._matrix.by_rows(), self.rows.start, weights[0], squares[0, : self._matrix.n_columns])
+        return squares
+
+
+def _add(left: tuple, right: tuple) -> tuple:
+    return tuple(a + b for a, b in zip(left, right, strict=True))
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that compiles to one signature, whether or not the user's array is writable."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def far_centres(probe: np.ndarray, spreads: float) -> np.ndarray:
+    """Each column's median where that is more than `spreads` interquartile ranges from zero, else 0.
+
+    A median is one of the column's own values, so a constant column becomes exactly zero.
+    """
+    ordered = np.sort(probe, axis=0).astype(np.float64, copy=False)
+    count = len(ordered)
+    median = ordered[count // 2]
+    return np.where(np.abs(median) > spreads * (ordered[3 * count // 4] - ordered[count // 4]), median, 0.0)

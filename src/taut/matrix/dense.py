@@ -1,0 +1,121 @@
+"""Dense X, in either order and any numeric type."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from taut.matrix.base import Block, Matrix, StoredBlock, read_only
+from taut.matrix.parallel import spread, thread_count
+
+
+class SmallDense(Matrix):
+    """X that fits in cache. One shifted copy, ones included, makes every product a single call."""
+
+    def __init__(self, values: np.ndarray, shift: np.ndarray, intercept: bool) -> None:
+        super().__init__(values.shape, shift, intercept, compiled=False)
+        self._values = values
+        transposed = np.empty((self.width, self.n_rows))
+        np.subtract(values.T, shift[:, None], out=transposed[: self.n_columns])
+        transposed[self.n_columns :] = 1.0
+        self._design = transposed.T
+        self._whole = Block(slice(0, self.n_rows), self._design, ones=False)
+
+    def block(self, rows: slice) -> Block:
+        return self._whole if rows == self._whole.rows else Block(rows, self._design[rows], ones=False)
+
+    def take(self, rows: np.ndarray) -> Matrix:
+        return SmallDense(self._values[rows], self.shift, self.intercept)
+
+    def take_columns(self, columns: np.ndarray) -> Matrix:
+        return SmallDense(self._values[:, columns], self.shift[columns], self.intercept)
+
+    def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
+        return _as_rows(self._design.T), columns
+
+    def by_rows(self) -> Any:
+        return Dense(self._values, self.shift, self.intercept).by_rows()
+
+    def unshifted(self, rows: slice) -> np.ndarray:
+        return np.asarray(self._values[rows], dtype=np.float64)
+
+
+class Dense(Matrix):
+    """X read in place. Rows are converted and shifted as they are used."""
+
+    def __init__(self, values: np.ndarray, shift: np.ndarray, intercept: bool) -> None:
+        super().__init__(values.shape, shift, intercept, compiled=True)
+        self.values = read_only(values)
+        self._column_major = values.flags.f_contiguous and not values.flags.c_contiguous
+        if self._column_major:
+            self.tile_rows = 1024
+
+    def block(self, rows: slice) -> Block:
+        return _DenseBlock(self, rows, None)
+
+    def take(self, rows: np.ndarray) -> Matrix:
+        taken = np.empty((len(rows), self.n_columns), self.values.dtype)
+        step = max(min(self.block_rows(), -(-len(rows) // thread_count())), 1)
+
+        def gather(start: int) -> None:
+            part = slice(start, start + step)
+            if self.values.flags.c_contiguous:
+                # Any mode but "raise" writes straight into `out`.
+                self.values.take(rows[part], axis=0, out=taken[part], mode="clip")
+            elif self._column_major:
+                taken[part] = self.values.T.take(rows[part], axis=1).T
+            else:
+                taken[part] = self.values[rows[part]]
+
+        spread(gather, range(0, len(rows), step))
+        return Dense(taken, self.shift, self.intercept)
+
+    def take_columns(self, columns: np.ndarray) -> Matrix:
+        values = self.values.T[columns].T if self._column_major else self.values.take(columns, axis=1)
+        return Dense(values, self.shift[columns], self.intercept)
+
+    def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
+        return _as_rows(self.values.T[columns] - self.shift[columns, None]), np.arange(len(columns))
+
+    def by_rows(self) -> Any:
+        return self._storage
+
+    @cached_property
+    def _storage(self) -> Any:
+        from taut.matrix.accessors import DenseColumns, DenseRows
+
+        if self._column_major:
+            return DenseColumns(self.values.T, self.shift)
+        return DenseRows(self.values, self.shift)
+
+    def unshifted(self, rows: slice) -> np.ndarray:
+        return np.asarray(self.values[rows], dtype=np.float64)
+
+
+class _DenseBlock(StoredBlock):
+    _matrix: Dense
+
+    @property
+    def features(self) -> np.ndarray:
+        if self._features is None:
+            matrix = self._matrix
+            shifted = matrix.shifted
+            self._features = (
+                matrix.values[self.rows] - matrix.shift if shifted else matrix.unshifted(self.rows)
+            )
+        return self._features
+
+    def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
+        from taut.matrix.accessors import scale_rows
+
+        matrix, rows = self._matrix, np.flatnonzero(weights)
+        by_row, by_column = np.sqrt(weights[rows]), np.ones(matrix.width)
+        if scales is not None and len(rows):  # Brings the products within float32's range.
+            by_column = np.where(scales > 0.0, scales, 1.0) * by_row.max()
+        scaled = np.empty((len(rows), matrix.width), np.float64 if scales is None else np.float32)
+        scale_rows(matrix.by_rows(), rows + self.rows.start, by_row, 1.0 / by_column, scaled)
+        return (scaled.T @ scaled) * by_column * by_column[:, None]
+
+
+def _as_rows(values: np.ndarray) -> Any:
+    return Dense(np.ascontiguousarray(values), np.zeros(values.shape[1]), intercept=False).by_rows()

@@ -1,0 +1,166 @@
+"""Sparse X, held by rows."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, read_only
+from taut.matrix.parallel import spread
+
+# Shifting a sparse matrix copies it, so only columns that would lose many digits are shifted.
+_FAR_SPREADS = 100.0
+# Nanoseconds for one product of two stored entries in SciPy's sparse Gram matrix.
+_PAIR_COST = 3.0
+
+
+class Sparse(Matrix):
+    sparse = True
+
+    def __init__(self, values: csr_array, shift: np.ndarray, intercept: bool, compiled: bool) -> None:
+        """`values` is already shifted."""
+        super().__init__(values.shape, shift, intercept, compiled)
+        self.values = values
+        self.entries = int(values.indptr[-1])
+        self._blocks: dict[tuple[int, int], Block] = {}
+
+    @classmethod
+    def of(cls, X: Any, probe_rows: np.ndarray | None, compiled: bool) -> "Sparse":
+        """Wrap any SciPy matrix. `probe_rows` show which columns to shift; None means no intercept."""
+        values = csr_array(X.tocsr(), dtype=np.float64)
+        if not (X if X.format == "csr" else values).has_canonical_format:
+            values = _without_repeats(values, compiled)
+        shift = np.zeros(values.shape[1])
+        if probe_rows is not None:
+            probe = values[probe_rows]
+            filled = np.flatnonzero(2 * np.bincount(probe.indices) > len(probe_rows))
+            centres = far_centres(probe[:, filled].toarray(), _FAR_SPREADS)
+            # An indicator that is mostly 1 loses nothing where it is.
+            shift[filled] = np.where(centres == 1.0, 0.0, centres)
+        if shift.any():
+            values = values - _repeat(shift, values.shape[0])
+        return cls(values, shift, probe_rows is not None, compiled)
+
+    def block(self, rows: slice) -> Block:
+        key = (rows.start, rows.stop)
+        if key not in self._blocks:
+            self._blocks[key] = _SparseBlock(self, rows)
+        return self._blocks[key]
+
+    def take(self, rows: np.ndarray) -> Matrix:
+        return Sparse(self.values[rows], self.shift, self.intercept, self.compiled)
+
+    def take_columns(self, columns: np.ndarray) -> Matrix:
+        values = self._transpose.values[columns].T.tocsr()
+        return Sparse(values, self.shift[columns], self.intercept, self.compiled)
+
+    def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
+        return self._transpose.by_rows(), columns
+
+    @cached_property
+    def _transpose(self) -> "Sparse":
+        return Sparse(self.values.T.tocsr(), np.zeros(self.n_rows), intercept=False, compiled=self.compiled)
+
+    def by_rows(self) -> Any:
+        return self._storage
+
+    @cached_property
+    def _storage(self) -> Any:
+        from taut.matrix.accessors import SparseRows
+
+        values = self.values
+        data, indices, indptr = map(np.ascontiguousarray, (values.data, values.indices, values.indptr))
+        unsigned = (read_only(index.view(f"u{index.itemsize}")) for index in (indices, indptr))
+        return SparseRows(read_only(data), *unsigned)
+
+    def unshifted(self, rows: slice) -> csr_array:
+        values = self.values[rows]
+        return values + _repeat(self.shift, values.shape[0])
+
+    def row_products(self, by_column: np.ndarray) -> np.ndarray:
+        transposed = (self.values * by_column[None]).T.tocsr()
+        bands = range(0, self.n_rows, 256)
+        return np.vstack(spread(lambda i: (self.values[i : i + 256] @ transposed).toarray(), bands))
+
+    def block_rows(self, per_row: int = 0) -> int:
+        # Each block returns a whole gradient, so it must hold several entries for each column.
+        return max(
+            super().block_rows(per_row), min(16 * self.width * self.n_rows // (self.entries + 1), 1 << 16)
+        )
+
+    def gram_rows(self) -> int:
+        return super().gram_rows() if self.gram_densely else max(self.block_rows(), self.width**2 // 256)
+
+    @cached_property
+    def gram_densely(self) -> bool:
+        return self._dense_gram_cost() < self._sparse_gram_cost()
+
+    def gram_cost(self) -> float:
+        return min(self._dense_gram_cost(), self._sparse_gram_cost())
+
+    def _dense_gram_cost(self) -> float:
+        return self.n_rows * (self.width**2 / 40 + 3 * self.width)
+
+    def _sparse_gram_cost(self) -> float:
+        return _PAIR_COST * self.entries * (self.entries / self.n_rows + 5) + 3 * self.width**2
+
+    def pass_cost(self, outputs: int) -> float:
+        return self.entries * (1.0 + 0.6 * outputs)
+
+
+class _SparseBlock(StoredBlock):
+    def __init__(self, matrix: Sparse, rows: slice) -> None:
+        values = matrix.values
+        indptr = values.indptr[rows.start : rows.stop + 1]
+        stored = slice(indptr[0], indptr[-1])
+        # SciPy's constructors and its transpose copy views of a larger array, so the parts are set directly.
+        features = csr_array((len(indptr) - 1, values.shape[1]))
+        self._transposed = features.T
+        for view in (features, self._transposed):
+            view.data, view.indices, view.indptr = (
+                values.data[stored],
+                values.indices[stored],
+                indptr - indptr[0],
+            )
+        super().__init__(matrix, rows, features)
+        self._gram_densely = matrix.gram_densely
+
+    def _multiply(self, weights: np.ndarray) -> np.ndarray:
+        return (self.features @ weights.T).T
+
+    def _multiply_transposed(self, multipliers: np.ndarray) -> np.ndarray:
+        return (self._transposed @ multipliers.T).T
+
+    def _squared(self) -> Block:
+        features = self.features
+        squared = csr_array((features.data**2, features.indices, features.indptr), features.shape)
+        return Block(self.rows, squared, self.ones)
+
+    def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
+        if self._gram_densely:
+            return super().gram(weights)
+        features = self.features if weights.all() else self.features[np.flatnonzero(weights)]
+        data = features.data * np.repeat(np.sqrt(weights[weights != 0.0]), np.diff(features.indptr))
+        shape = (features.shape[0], features.shape[1] + self.ones)
+        scaled = csr_array((data, features.indices, features.indptr), shape)
+        gram = (scaled.T.tocsr() @ scaled).toarray()
+        if self.ones:
+            gram[-1] = gram[:, -1] = self.pull(weights[None])[0]
+        return gram
+
+
+def _repeat(row: np.ndarray, count: int) -> csr_array:
+    return csr_array(np.ones((count, 1))) @ csr_array(row[None])
+
+
+def _without_repeats(values: csr_array, compiled: bool) -> csr_array:
+    """Repeated entries mean their sum, which their squares would not respect."""
+    if compiled:  # Rows are often merely unsorted, and sorting them would cost more than many fits.
+        from taut.matrix.accessors import has_repeats
+
+        if not has_repeats(Sparse(values, np.zeros(0), False, True).by_rows(), *values.shape):
+            return values
+    values = values.copy()
+    values.sum_duplicates()
+    return values

@@ -1,0 +1,146 @@
+"""Lower bounds on the optimum, from dual points.
+
+Multipliers u in the range of the loss's derivative give a plane that lies below the data term everywhere.
+The least value of that plane plus the penalty is the dual objective, and no θ can do better.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from taut.matrix import Block
+from taut.objective.problem import Point, Problem
+
+EPSILON = float(np.finfo(np.float64).eps)
+# A sum is taken as zero when it is this small beside its terms.
+_CANCELLED = 1e-12
+
+Charge = Callable[[np.ndarray], float]
+Multipliers = Callable[[Block], np.ndarray]
+
+
+class Plane(NamedTuple):
+    """A plane below the data term: its height at `theta`, its slope, and what rounding leaves of the slope."""
+
+    theta: np.ndarray
+    height: float
+    slope: np.ndarray
+    noise: np.ndarray
+
+
+def score_blur(problem: Problem, theta: np.ndarray) -> float:
+    """The rounding error of a typical score."""
+    return EPSILON * float((np.abs(theta) @ problem.scales).max())
+
+
+def gradient_noise(problem: Problem, force: float, bent_blur: float = 0.0) -> np.ndarray:
+    """How far from zero rounding can leave each column's gradient at an optimum."""
+    size = math.sqrt(force)
+    noise = problem.scales * (problem.mass * (_CANCELLED * size + 4.0 * bent_blur))
+    if problem.matrix.shifted:  # The user's values were themselves rounded, far from zero.
+        noise[: problem.matrix.n_columns] += np.abs(problem.matrix.shift) * (problem.mass * EPSILON * size)
+    return noise
+
+
+def tangent_plane(problem: Problem, point: Point) -> Plane:
+    """The plane whose multipliers are the loss's derivatives at a point. It takes no pass."""
+    theta = point.theta
+    noise = gradient_noise(problem, point.force, point.bend * score_blur(problem, theta))
+    return Plane(theta, point.objective - problem.penalty(theta), point.gradient - problem.l2 * theta, noise)
+
+
+def held(multipliers: np.ndarray) -> Multipliers:
+    """Multipliers that a solver holds for all rows."""
+    return lambda block: multipliers[:, block.rows]
+
+
+def dual_plane(problem: Problem, theta: np.ndarray, multipliers: Multipliers) -> Plane:
+    """The plane of any multipliers, shrunk first until they sum to zero as a free intercept demands."""
+    matrix = problem.matrix
+    block_rows = matrix.block_rows(4 * problem.outputs)
+    shrink = _balance(problem, multipliers, block_rows) if matrix.intercept else None
+
+    def task(block: Block) -> tuple:
+        y, weights, u = problem.targets[:, block.rows], problem.row_weights(block), multipliers(block)
+        u = u if shrink is None else u * shrink(y, u)
+        weighted = u * weights
+        return (problem.loss.conjugate(y, u) @ weights).sum(), block.pull(weighted), np.vdot(weighted, u)
+
+    conjugate, slope, force = matrix.reduce(task, block_rows)
+    if problem.tilt is not None:
+        slope = slope + problem.tilt
+    height = problem.constant - conjugate + np.vdot(slope, theta)
+    return Plane(theta, float(height), slope, gradient_noise(problem, force / problem.mass))
+
+
+def _balance(problem: Problem, multipliers: Multipliers, block_rows: int) -> Callable[..., np.ndarray]:
+    """A factor in [0, 1] for each multiplier. Every loss's range holds zero, so shrinking stays within it."""
+    n_classes = problem.outputs
+    tilt = np.zeros(n_classes) if problem.tilt is None else problem.tilt[:, -1]
+
+    def signed_totals(block: Block) -> tuple:
+        u, weights = multipliers(block), problem.row_weights(block)
+        return np.maximum(u, 0.0) @ weights, np.maximum(-u, 0.0) @ weights
+
+    def class_totals(block: Block) -> tuple:
+        codes, weighted = problem.targets[0, block.rows], multipliers(block) * problem.row_weights(block)
+        return (np.array([np.bincount(codes, row, n_classes) for row in weighted]),)
+
+    if problem.loss.joint:
+        (flows,) = problem.matrix.reduce(class_totals, block_rows)
+        factors = 1.0 - np.linalg.lstsq(flows, flows.sum(axis=1) + tilt, rcond=1e-13)[0]
+        factors = np.maximum(factors / max(factors.max(), 1.0), 0.0)
+        return lambda y, u: factors[y]
+    up, down = problem.matrix.reduce(signed_totals, block_rows)
+    up_factor = np.fmax(np.fmin((down - tilt) / up, 1.0), 0.0)[:, None]
+    down_factor = np.fmax(np.fmin((up + tilt) / down, 1.0), 0.0)[:, None]
+    return lambda y, u: np.where(u > 0.0, up_factor, down_factor)
+
+
+def imbalance(problem: Problem, theta: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """The smallest subgradient of the objective, given the gradient of all but its L1 penalty."""
+    l1 = problem.l1
+    if l1 is None:
+        return gradient
+    return gradient + np.where(theta == 0.0, np.clip(-gradient, -l1, l1), l1 * np.sign(theta))
+
+
+def lower_bound(problem: Problem, plane: Plane, charge: Charge | None = None) -> float:
+    """The least value of the plane plus the penalty.
+
+    In floating point no slope is exactly zero, so the part within rounding is taken off and charged for:
+    by `charge` where curvature limits what it can be worth, otherwise as if θ could double.
+    """
+    theta, height, slope, noise = plane
+    l2 = problem.l2
+    rounding = np.minimum(np.maximum(imbalance(problem, theta, slope + l2 * theta), -noise), noise)
+    height -= charge(rounding) if charge else float(np.vdot(np.abs(rounding), np.abs(theta)))
+    slope = slope - rounding
+    height -= float(np.vdot(slope, theta))
+    size, l1 = np.abs(slope), 0.0 if problem.l1 is None else problem.l1
+    excess = size if problem.l1 is None else np.maximum(size - l1, 0.0)
+    # Without an L2 term the slope must not outweigh the L1 term. The data term is not negative, so a
+    # fraction of the plane lies below it too.
+    unheld = (excess > 0.0) & (l2 == 0.0)
+    if unheld.any():
+        fraction = float((l1 / size)[unheld].min())
+        height, excess = fraction * height, np.maximum(fraction * size - l1, 0.0)
+    bound = height - 0.5 * float(np.vdot(excess, excess / np.where(l2 > 0.0, l2, np.inf)))
+    return bound if bound > 0.0 else 0.0
+
+
+def rounding_allowance(problem: Problem, point: Point) -> float:
+    """What rounding can make of the objective. The errors of different rows largely cancel."""
+    blur = score_blur(problem, point.theta) * math.sqrt(point.force / problem.live_rows)
+    return 64 * EPSILON * abs(point.objective) + blur * problem.mass
+
+
+def fits_exactly(problem: Problem, point: Point) -> bool:
+    """Whether the residuals are no more than the rounding of the data and the scores."""
+    matrix, theta = problem.matrix, point.theta
+    blur = 8.0 * score_blur(problem, theta)
+    if matrix.shifted:
+        blur += EPSILON * float((np.abs(theta[:, : matrix.n_columns]) @ np.abs(matrix.shift)).max())
+    return problem.tilt is None and point.objective <= blur * math.sqrt(point.force) * problem.mass

@@ -1,0 +1,178 @@
+"""One convex problem as every solver sees it, and the pass that evaluates it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taut.matrix import Block, Matrix
+from taut.matrix.base import read_only
+from taut.objective.losses import SQUARED, Loss
+
+SAMPLE_RATIO = 8
+_NO_WEIGHTS = read_only(np.empty(0))
+
+
+class Point(NamedTuple):
+    """What one pass learns at θ."""
+
+    theta: np.ndarray
+    objective: float
+    gradient: np.ndarray  # Of everything but the L1 penalty.
+    bend: float  # The loss's mean curvature.
+    force: float  # The mean square of its derivative.
+    rows: tuple | None = None  # Each row's derivative and curvature, kept when one block holds them all.
+
+
+@dataclass(eq=False)
+class Problem:
+    """Minimise unit·Σ sᵢ·loss(yᵢ, θaᵢ) + Σ l2·θ²/2 + Σ l1·|θ| + tilt·θ + constant over θ, outputs × width.
+
+    The aᵢ are the rows of `matrix`, and the penalties have one weight a column. The tilt and the constant
+    stand in for rows that were replaced by their tangents.
+    """
+
+    matrix: Matrix
+    loss: Loss
+    targets: np.ndarray
+    weights: np.ndarray | None
+    unit: float
+    outputs: int
+    l2: np.ndarray
+    l1: np.ndarray | None = None
+    tilt: np.ndarray | None = None
+    constant: float = 0.0
+
+    def zeros(self) -> np.ndarray:
+        return np.zeros((self.outputs, self.matrix.width))
+
+    @property
+    def quadratic(self) -> bool:
+        return self.loss is SQUARED
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """Which columns have no penalty."""
+        return self.l2 == 0.0 if self.l1 is None else self.l2 + self.l1 == 0.0
+
+    @cached_property
+    def has_free_features(self) -> bool:
+        return np.count_nonzero(self.free) > self.matrix.intercept
+
+    @cached_property
+    def live_rows(self) -> int:
+        return self.matrix.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @cached_property
+    def mass(self) -> float:
+        """The rows' total weight in the objective."""
+        return self.unit * (self.matrix.n_rows if self.weights is None else float(self.weights.sum()))
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """Each column's root mean square."""
+        matrix = self.matrix
+        if self.weights is None:
+            return matrix.scales
+        (squares,) = matrix.reduce(
+            lambda block: (block.squares(self.row_weights(block)[None]),), matrix.sweep_rows(18)
+        )
+        return np.sqrt(squares[0] / self.mass)
+
+    def row_weights(self, block: Block) -> np.ndarray:
+        return (
+            np.full(block.n_rows, self.unit) if self.weights is None else self.unit * self.weights[block.rows]
+        )
+
+    def penalty(self, theta: np.ndarray) -> float:
+        ridge = 0.5 * float(np.vdot(theta, theta * self.l2))
+        return ridge if self.l1 is None else ridge + float((np.abs(theta) @ self.l1).sum())
+
+    def evaluate(self, theta: np.ndarray) -> Point:
+        matrix, rows = self.matrix, None
+        if matrix.compiled and self.outputs == 1:
+            sums = self._sweep(theta)
+        elif not matrix.compiled and matrix.n_rows * self.outputs <= 1 << 16:
+            *sums, rows = self._evaluate_block(matrix.block(slice(0, matrix.n_rows)), theta)
+        else:
+            block_rows = matrix.block_rows(4 * self.outputs)
+            sums = matrix.reduce(lambda block: self._evaluate_block(block, theta)[:4], block_rows)
+        value, gradient, bend, force = sums
+        objective = self.unit * float(value) + self.penalty(theta)
+        gradient = self.unit * gradient + self.l2 * theta
+        if self.tilt is not None:
+            objective += self.constant + float(np.vdot(self.tilt, theta))
+            gradient += self.tilt
+        share = self.unit / self.mass
+        return Point(theta, objective, gradient, share * float(bend), share * float(force), rows)
+
+    def _evaluate_block(self, block: Block, theta: np.ndarray) -> Any:
+        values, slopes, curvatures = self.loss.evaluate(self.targets[:, block.rows], block.scores(theta))
+        if self.weights is None:
+            weighted, value, bend = slopes, values.sum(), curvatures.sum()
+        else:
+            weights = self.weights[block.rows]
+            weighted, value, bend = slopes * weights, (values @ weights).sum(), (curvatures @ weights).sum()
+        return value, block.pull(weighted), bend, np.vdot(weighted, slopes), (slopes, curvatures)
+
+    def _sweep(self, theta: np.ndarray) -> Any:
+        from taut.objective.compiled import sweep
+
+        matrix = self.matrix
+        storage, targets = matrix.by_rows(), read_only(self.targets[0])
+        weights = _NO_WEIGHTS if self.weights is None else read_only(self.weights)
+        w, b = theta[0, : matrix.n_columns].copy(), theta[0, -1] if matrix.intercept else 0.0
+
+        def task(block: Block) -> tuple:
+            rows = block.rows
+            return sweep(storage, rows.start, self.loss, targets[rows], weights[rows], w, b, matrix.tile_rows)
+
+        value, gradient, bend, force = matrix.reduce(task, matrix.sweep_rows())
+        return value, gradient[None, : matrix.width], bend, force
+
+    def derivatives(self, point: Point, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's derivative and curvature in the scores of some rows."""
+        if point.rows is not None:
+            return point.rows[0][:, block.rows], point.rows[1][:, block.rows]
+        return self.loss.evaluate(self.targets[:, block.rows], block.scores(point.theta))[1:]
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        """The problem without its other rows."""
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(
+            self, matrix=self.matrix.take(rows), targets=self.targets.take(rows, axis=1), weights=weights
+        )
+
+    def take_columns(self, features: np.ndarray) -> tuple["Problem", np.ndarray]:
+        """The problem with its other features held at zero, and the columns of θ that remain."""
+        matrix = self.matrix
+        columns = np.append(features, matrix.n_columns) if matrix.intercept else features
+        l1 = None if self.l1 is None else self.l1[columns]
+        tilt = None if self.tilt is None else self.tilt[:, columns]
+        return replace(
+            self, matrix=matrix.take_columns(features), l2=self.l2[columns], l1=l1, tilt=tilt
+        ), columns
+
+    def sample(self) -> "Problem":
+        """A likeness on one row from each run of SAMPLE_RATIO, so that sorted rows are fairly represented."""
+        count = self.live_rows // SAMPLE_RATIO
+        rows = np.arange(0, count * SAMPLE_RATIO, SAMPLE_RATIO)
+        rows += np.random.default_rng(0).integers(SAMPLE_RATIO, size=count, dtype=np.uint8)
+        if self.weights is not None and self.live_rows < self.matrix.n_rows:
+            rows = np.flatnonzero(self.weights)[rows]
+        part = self.take(rows)
+        return replace(part, unit=self.unit * self.mass / part.mass)
+
+    def minorant(self, part: "Problem", point: Point) -> tuple["Problem", Point]:
+        """The problem with the rows outside `part` replaced by their tangents at `point`, and that point on it.
+
+        Losses are convex, so a lower bound on the minorant is one on this problem.
+        """
+        bare = replace(part, unit=self.unit, tilt=None, constant=0.0)
+        own = bare.evaluate(point.theta)
+        tilt = point.gradient - own.gradient
+        constant = point.objective - own.objective - float(np.vdot(tilt, point.theta))
+        return replace(bare, tilt=tilt, constant=constant), own._replace(
+            objective=point.objective, gradient=point.gradient
+        )

@@ -1,0 +1,96 @@
+"""The one function that picks a method for a problem."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from taut.objective.losses import term_of
+from taut.objective.problem import Problem
+from taut.solvers.effort import Effort, Solution
+from taut.solvers.kinked import solve_kinked
+from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
+from taut.solvers.smooth import TooSharp, solve_smooth
+from taut.solvers.wide import solve_on_row_span
+
+# Problems of at most this many rows × columns × outputs are solved to machine precision.
+POLISHED_SIZE = 50_000
+# Epochs of dual ascent that L-BFGS would be expected to beat.
+_DUAL_EPOCHS = 150
+
+
+def is_polished(problem: Problem) -> bool:
+    return problem.live_rows * problem.matrix.n_columns * problem.outputs <= POLISHED_SIZE
+
+
+def solve(
+    problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool = False
+) -> Solution:
+    """Minimise until the gap is at most `tol`, the effort is spent, or nothing more can be gained."""
+    matrix, term = problem.matrix, term_of(problem.loss)
+    polish = polish or tol == 0.0 or is_polished(problem)
+    kinked = term is not None and term.width == 0.0
+    features_in_span = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
+    wide = problem.l1 is None and features_in_span > max(2 * problem.live_rows, 100)
+    # The order of the Newton systems. An L1 penalty keeps them to its working set.
+    order = problem.outputs * (problem.live_rows if wide else matrix.width)
+    factorable = order**2 <= LARGEST_HESSIAN or problem.l1 is not None
+
+    if epochs := _dual_epochs(problem, kinked, order if factorable else math.inf, polish):
+        from taut.solvers.dual import ascend
+
+        start = ascend(problem, start, tol, effort, epochs)
+        if start.gap <= tol or effort.exhausted or epochs == math.inf:
+            return start
+        start = replace(start, objective=math.inf) if np.isfinite(start.theta).all() else None
+    if wide and problem.live_rows**2 <= LARGEST_HESSIAN and (kinked or not matrix.sparse or order <= 500):
+        if problem.live_rows < matrix.n_rows:
+            return _without_removed_rows(problem, tol, effort, polish)
+        return solve_on_row_span(
+            problem, lambda reduced: _solve_reduced(reduced, tol, effort, polish), tol, polish
+        )
+    if not kinked:
+        try:
+            give_up = (
+                factorable and term is not None and not problem.quadratic and order**2 <= LARGEST_HESSIAN
+            )
+            return solve_smooth(problem, start, tol, effort, polish, give_up)
+        except TooSharp:
+            pass
+    return solve_kinked(problem, start, 0.0 if polish else tol, effort)
+
+
+def _dual_epochs(problem: Problem, kinked: bool, order: float, polish: bool) -> float:
+    """How many epochs of dual ascent cost what the alternative would; 0 if it should not be tried."""
+    matrix = problem.matrix
+    if problem.l1 is not None or (problem.outputs > 1 and not problem.loss.joint):
+        return 0
+    if kinked and order == math.inf:
+        return math.inf
+    if polish or problem.has_free_features:
+        return 0
+    if kinked:
+        epochs = (
+            20 * (order**3 / 100 + min(problem.live_rows, 10 * order) * order**2 / 100) / pass_cost(problem)
+        )
+        return epochs if matrix.sparse and epochs > 300 else 0
+    if matrix.sparse and matrix.compiled and plan_metric(problem, 10 * pass_cost(problem)).build is None:
+        return _DUAL_EPOCHS
+    return 0
+
+
+def _solve_reduced(reduced: Problem, tol: float, effort: Effort, polish: bool) -> Solution:
+    own = Effort(reduced.matrix.entries, effort.limit - effort.passes)
+    solution = solve(reduced, None, 0.25 * tol, own, polish)
+    effort.passes += own.passes
+    return solution
+
+
+def _without_removed_rows(problem: Problem, tol: float, effort: Effort, polish: bool) -> Solution:
+    rows = np.flatnonzero(problem.weights)  # type: ignore[arg-type]
+    solution = solve(problem.take(rows), None, tol, effort, polish)
+    if solution.multipliers is not None:
+        multipliers = np.zeros((problem.outputs, problem.matrix.n_rows))
+        multipliers[:, rows] = solution.multipliers
+        solution.multipliers = multipliers
+    return solution

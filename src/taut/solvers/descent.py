@@ -1,0 +1,175 @@
+"""L-BFGS on a metric that is rebuilt, and improved, whenever slow progress has paid for it.
+
+On small problems this is Newton's method, on wide sparse ones plain L-BFGS, and between them the metric comes
+from a share of the rows. Costs are modelled, not timed, so that runs repeat exactly.
+"""
+
+import math
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from taut.objective.bounds import EPSILON, rounding_allowance
+from taut.objective.problem import Point, Problem
+from taut.solvers.effort import Effort
+from taut.solvers.hessian import curvature_at
+from taut.solvers.metrics import Metric, Plan, build_metric, pass_cost, plan_metric
+
+# A step that leaves less than this share of the decrement needs no better metric.
+FAST = 0.01
+_SEARCH_TRIES = 40
+
+
+class Stepper:
+    """A point on its way down. `aim` sets a direction and a decrement, about twice the excess objective."""
+
+    metric: Any = None
+
+    def __init__(self, problem: Problem, point: Point, effort: Effort, rough: bool = False) -> None:
+        self.problem, self.point, self.effort, self.rough = problem, point, effort, rough
+        self.direction = point.theta
+        self.decrement = math.inf
+        self.rate = 1.0  # The decrement over the one before.
+        self.steps = 0
+
+    def aim(self) -> None:
+        raise NotImplementedError
+
+    def advance(self) -> bool:
+        """Take a step, if any is better than none."""
+        raise NotImplementedError
+
+    def sharpen(self, budget: float = math.inf) -> bool:
+        """Aim again on curvature taken at this point, unless it already was."""
+        raise NotImplementedError
+
+    def charge(self, gradient: np.ndarray) -> float:
+        """A generous price for a gradient at the level of rounding."""
+        raise NotImplementedError
+
+    def evaluate(self, theta: np.ndarray) -> Point:
+        self.effort.spend(self.problem)
+        return self.problem.evaluate(theta)
+
+    def search(self) -> tuple[Point, float] | None:
+        """A lower point along the direction, and the length of the step to it."""
+        start, direction, decrement, length = self.point, self.direction, self.decrement, 1.0
+        for _ in range(_SEARCH_TRIES):
+            if self.effort.exhausted or not decrement > 0.0:
+                break
+            trial = self.evaluate(
+                start.theta + direction if length == 1.0 else start.theta + length * direction
+            )
+            rise = trial.objective - start.objective
+            if rise <= -1e-4 * length * decrement:
+                return trial, length
+            end_slope = float(np.vdot(trial.gradient - start.gradient, direction)) - decrement
+            # Near the optimum rounding hides the objective's fall, but the slope still shows it.
+            if end_slope < 0.8 * decrement and (
+                rise <= 64 * EPSILON * abs(start.objective)
+                or rise <= 16 * rounding_allowance(self.problem, start)
+            ):
+                return trial, length
+            # The secant suits a parabola; the tangents' crossing suits a wall met on the way.
+            secant = decrement / (decrement + end_slope) if end_slope > 0.0 else 0.5
+            crossing = (end_slope - rise / length) / (decrement + end_slope) if end_slope > 0.0 else 0.5
+            shrink = crossing if crossing > 0.6 else min(secant, crossing)
+            length *= min(max(shrink, 1e-4), 0.7) if math.isfinite(shrink) else 1e-4
+        return None
+
+
+class Descent(Stepper):
+    def __init__(
+        self,
+        problem: Problem,
+        point: Point,
+        effort: Effort,
+        rough: bool = False,
+        metric: Metric | None = None,
+    ) -> None:
+        super().__init__(problem, point, effort, rough)
+        self.metric = metric
+        self._pairs: deque = deque(maxlen=30 if point.theta.size < 50_000 else 8)
+        self._pass_cost = pass_cost(problem)
+        self._built_at = 0 if metric is None else -1  # The step at which the metric was last built.
+        self._budget = 0.0
+        self._cut_short = False
+
+    def aim(self) -> None:
+        previous = self.decrement
+        if self.metric is not None:
+            self._set_direction()
+        if self.metric is None or (
+            self.steps and (self._cut_short or not 0.0 <= self.decrement <= FAST * previous)
+        ):
+            self._reconsider()
+        self.rate = self.decrement / previous if 0.0 < previous < math.inf else 1.0
+
+    def _reconsider(self) -> None:
+        """Spend on curvature about what has been spent on passes."""
+        metric, age = self.metric, self.steps - max(self._built_at, 0)
+        budget = self._pass_cost * (2 + self.steps) + 300_000.0
+        if self._cut_short:
+            budget = max(budget, 2.0 * self._budget)
+        plan = plan_metric(self.problem, budget)
+        if metric is not None and not (self._cut_short and plan.build):
+            if metric.exact and self.problem.quadratic:
+                return
+            # Each new metric costs the memory of past steps, which matters more the cruder the metric is.
+            patience = 0.0 if metric.exact else 0.4 * self.steps
+            if age < patience or 2.0 * age * self._pass_cost < plan.cost:
+                return
+        self._budget = budget
+        self._rebuild(plan)
+
+    def sharpen(self, budget: float = math.inf) -> bool:
+        plan = plan_metric(self.problem, budget)
+        if self._built_at == self.steps and plan.cost <= self._budget:
+            return False
+        self._budget = max(self._budget, plan.cost)
+        self._rebuild(plan)
+        return True
+
+    def _rebuild(self, plan: Plan) -> None:
+        problem, span = self.problem, self.metric.span if self.metric else None
+        curvature = curvature_at(problem, self.point)
+        self.metric = build_metric(problem, curvature, plan, problem.loss.stiffness, span, self.rough)
+        if span is None and self.metric.span and self.metric.span.projector is not None:
+            self.point = self.evaluate(self.point.theta @ self.metric.span.projector)
+        if plan.build is not None:
+            self._pairs.clear()
+        self._built_at = self.steps
+        self._set_direction()
+
+    def _set_direction(self) -> None:
+        assert self.metric is not None
+        gradient, solve = self.point.gradient, self.metric.solve
+        residual, amounts = gradient, []
+        for step, change, product in reversed(self._pairs):
+            amounts.append(np.vdot(step, residual) / product)
+            residual = residual - amounts[-1] * change
+        direction = solve(residual)
+        if self._pairs and not (self.metric.trusted and self.problem.outputs == 1):
+            _, change, product = self._pairs[-1]
+            direction *= product / np.vdot(change, solve(change))
+        for (step, change, product), amount in zip(self._pairs, reversed(amounts), strict=True):
+            direction += (amount - np.vdot(change, direction) / product) * step
+        self.direction, self.decrement = -direction, float(np.vdot(gradient, direction))
+
+    def advance(self) -> bool:
+        found = self.search()
+        if found is None:
+            return False
+        point, length = found
+        step, change = point.theta - self.point.theta, point.gradient - self.point.gradient
+        product = float(np.vdot(step, change))
+        if product > 1e-8 * length * self.decrement:
+            self._pairs.append((step, change, product))
+        self.point, self._cut_short = point, length < 0.2
+        self.steps += 1
+        return True
+
+    def charge(self, gradient: np.ndarray) -> float:
+        assert self.metric is not None
+        return 4.0 * abs(float(np.vdot(gradient, self.metric.solve(gradient))))

@@ -1,0 +1,202 @@
+"""Compiled epochs of dual coordinate ascent.
+
+A step moves one row's multipliers u to raise u·z − conjugate(u) − q‖u − u₀‖²/2, where q is how far a unit of
+u moves the row's own scores. It also returns the row's loss and about its share of the duality gap.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taut.matrix.accessors import add_row, dot_row, entry, fetch, line, prefetch
+from taut.matrix.jit import inline, kernel, method
+from taut.objective.compiled import evaluate
+from taut.objective.losses import Logistic, Loss, Piecewise, Softmax, WestonWatkins, exp_negative
+
+step = method("step")
+_LOOK_AHEAD = 2
+
+
+class _PiecewiseStep(NamedTuple):
+    loss: Piecewise
+
+    def step(self, y: float, z: float, u: float, q: float) -> tuple[float, float, float]:
+        loss = self.loss
+        sign = -y if loss.margin else 1.0
+        error, held = sign * (z - y), sign * u
+        moved = min(max((error + q * held) / (q + loss.width), loss.low), loss.high)
+        value, gap = _value_and_gap(loss, error, held)
+        return sign * moved - u, value, gap
+
+
+class _LogisticStep(NamedTuple):
+    loss: Logistic
+
+    def step(self, y: float, z: float, u: float, q: float) -> tuple[float, float, float]:
+        value, slope, curvature = evaluate(self.loss, y, z)
+        # The largest curvature between u and the derivative makes the step safe without an inner search.
+        crosses = (abs(u) - 0.5) * (abs(slope) - 0.5) < 0.0
+        bend = 0.25 if crosses else max(curvature, abs(u) * (1.0 - abs(u)), 1e-300)
+        return (slope - u) / (1.0 + q * bend), value, 0.5 * (slope - u) ** 2 / bend
+
+
+class _SoftmaxStep(NamedTuple):
+    loss: Softmax
+
+    def step(self, y: int, z: np.ndarray, u: np.ndarray, q: float) -> tuple[float, float]:
+        """Overwrites z with the change in u."""
+        top, total, own = z[0], 0.0, z[y]
+        for k in range(len(z)):
+            top = max(top, z[k])
+        for k in range(len(z)):
+            z[k] = exp_negative(z[k] - top)
+            total += z[k]
+        length = divergence = 0.0
+        for k in range(len(z)):
+            chance, held = z[k] / total, u[k] + (k == y)
+            z[k] = chance - held
+            length += z[k] * z[k]
+            divergence += z[k] * z[k] / max(chance, held, 1e-300)
+        share = divergence / (divergence + q * length + 1e-300)
+        for k in range(len(z)):
+            z[k] = max(share * z[k], -u[k] - (k == y))
+        return math.log(total) + top - own, 0.5 * divergence
+
+
+class _RivalsStep(NamedTuple):
+    loss: Piecewise
+
+    def step(self, y: int, z: np.ndarray, u: np.ndarray, q: float) -> tuple[float, float]:
+        """Overwrites z with the change in u. Rivals interact only through the total change, found first."""
+        loss, own, value, gap = self.loss, z[y], 0.0, 0.0
+        for k in range(len(z)):
+            z[k] += 1.0 - own
+            if k != y:
+                term_value, term_gap = _value_and_gap(loss, z[k], u[k])
+                value, gap = value + term_value, gap + term_gap
+        total, low, high = 0.0, -math.inf, math.inf
+        for _ in range(40):
+            excess, slope = -total, 1.0
+            for k in range(len(z)):
+                wanted = (z[k] + q * (u[k] - total)) / (q + loss.width)
+                moved = min(max(wanted, 0.0), loss.high)
+                excess += moved - u[k] if k != y else 0.0
+                slope += q / (q + loss.width) if k != y and moved == wanted else 0.0
+            if abs(excess) <= 1e-9 * abs(total):
+                break
+            low, high = (total, high) if excess > 0.0 else (low, total)
+            total += excess / slope
+            total = total if low < total < high or high - low == math.inf else 0.5 * (low + high)
+        moved_in_all = 0.0
+        for k in range(len(z)):
+            moved = min(max((z[k] + q * (u[k] - total)) / (q + loss.width), 0.0), loss.high)
+            z[k] = moved - u[k] if k != y else 0.0
+            moved_in_all += z[k]
+        z[y] = -moved_in_all
+        return value, gap
+
+
+@inline
+def _value_and_gap(loss: Piecewise, error: float, held: float) -> tuple[float, float]:
+    if loss.width == 0.0 and loss.high == math.inf:  # A broken constraint costs about its multiplier.
+        return 0.0, held * abs(error)
+    slope = min(max(error / max(loss.width, 1e-300), loss.low), loss.high)
+    value = slope * (error - 0.5 * loss.width * slope)
+    return value, value - held * (error - 0.5 * loss.width * held)
+
+
+def step_rule(loss: Loss) -> Any:
+    if isinstance(loss, WestonWatkins):
+        return _RivalsStep(loss.term)
+    rules: dict[type, Any] = {Piecewise: _PiecewiseStep, Logistic: _LogisticStep, Softmax: _SoftmaxStep}
+    return rules[type(loss)](loss)
+
+
+class State(NamedTuple):
+    """θ = centre − leeway·Σ weight·u·a. The intercept, if there is none, has no leeway."""
+
+    theta: np.ndarray  # (columns + 1) × outputs, so that a column's outputs are adjacent.
+    leeway: np.ndarray
+    uniform: bool  # Whether every feature has the same leeway, which spares a load for each entry.
+    multipliers: np.ndarray  # Rows × outputs.
+    targets: np.ndarray
+    weights: np.ndarray
+    norms: np.ndarray  # Σ leeway·x² for each row.
+    idle: np.ndarray  # Visits since a row last moved.
+
+
+@kernel
+def row_norms(storage: Any, leeway: np.ndarray, norms: np.ndarray) -> None:
+    for i in range(len(norms)):
+        start, stop = line(storage, i)
+        total = 0.0
+        for position in range(start, stop):
+            j, value = entry(storage, i, position)
+            total += value * value * leeway[j]
+        norms[i] = total
+
+
+@kernel
+def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray) -> tuple[float, float]:
+    """Visit rows that have one output. Returns the weighted sums of their losses and gaps."""
+    w, u, leeway = state.theta.reshape(-1), state.multipliers.reshape(-1), state.leeway
+    value = gap = 0.0
+    for turn in range(len(order)):
+        i, weight = order[turn], state.weights[order[turn]]
+        fetch(storage, order[min(turn + _LOOK_AHEAD, len(order) - 1)])
+        q = weight * (state.norms[i] + leeway[-1]) + 1e-300
+        change, row_value, row_gap = step(rule, state.targets[i], dot_row(storage, i, w) + w[-1], u[i], q)
+        value, gap = value + weight * row_value, gap + weight * row_gap
+        if change == 0.0:
+            state.idle[i] += 1
+            continue
+        state.idle[i] = 0
+        u[i] += change
+        w[-1] -= weight * change * leeway[-1]
+        if state.uniform:
+            add_row(storage, i, -weight * change * leeway[0], w)
+        else:
+            start, stop = line(storage, i)
+            for position in range(start, stop):
+                j, x = entry(storage, i, position)
+                w[j] -= weight * change * x * leeway[j]
+    return value, gap
+
+
+@kernel
+def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray) -> tuple[float, float]:
+    """Visit rows that have an output for each class."""
+    theta, leeway = state.theta, state.leeway
+    flat, count = theta.reshape(-1), theta.shape[1]
+    z = np.empty(count)
+    value = gap = 0.0
+    for turn in range(len(order)):
+        i, weight = order[turn], state.weights[order[turn]]
+        fetch(storage, order[min(turn + _LOOK_AHEAD, len(order) - 1)])
+        start, stop = line(storage, i)
+        for position in range(start, stop):
+            prefetch(flat, np.int64(entry(storage, i, position)[0]) * count)
+        for k in range(count):
+            z[k] = theta[-1, k]
+        for position in range(start, stop):
+            j, x = entry(storage, i, position)
+            for k in range(count):
+                z[k] += x * theta[j, k]
+        u = state.multipliers[i]
+        row_value, row_gap = step(
+            rule, int(state.targets[i]), z, u, weight * (state.norms[i] + leeway[-1]) + 1e-300
+        )
+        value, gap = value + weight * row_value, gap + weight * row_gap
+        moved = False
+        for k in range(count):
+            moved |= z[k] != 0.0
+            u[k] += z[k]
+            theta[-1, k] -= weight * leeway[-1] * z[k]
+        state.idle[i] = 0 if moved else state.idle[i] + 1
+        for position in range(start, stop if moved else start):
+            j, x = entry(storage, i, position)
+            amount = weight * x * leeway[0 if state.uniform else j]
+            for k in range(count):
+                theta[j, k] -= amount * z[k]
+    return value, gap

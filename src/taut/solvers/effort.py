@@ -1,0 +1,51 @@
+"""What a solver is asked for, and what it returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from taut.matrix.parallel import stop_if_cancelled
+from taut.objective.problem import Problem
+
+
+class NoMinimiser(Exception):
+    """The objective falls for ever (separable classes), or nothing is feasible (inseparable ones)."""
+
+
+class NotFinite(Exception):
+    """A pass met NaN or infinity before any step was taken, so the data holds it."""
+
+
+@dataclass
+class Effort:
+    """The passes that one fit may use. A pass over a part of the data counts as that part of one."""
+
+    entries: int
+    limit: float
+    passes: float = 0.0
+
+    def spend(self, problem: Problem, passes: float = 1.0) -> None:
+        stop_if_cancelled()
+        self.passes += passes * min((problem.matrix.entries + 1) / (self.entries + 1), 1.0)
+
+    @property
+    def exhausted(self) -> bool:
+        return self.passes >= self.limit
+
+
+@dataclass
+class Solution:
+    """Coefficients, their objective, and a proven lower bound on the optimum."""
+
+    theta: np.ndarray
+    objective: float
+    lower: float = 0.0
+    multipliers: np.ndarray | None = None  # The dual point of a loss with a kink, outputs × rows.
+    metric: Any = None  # Curvature that a similar problem can start with.
+
+    @property
+    def gap(self) -> float:
+        if self.objective <= self.lower:
+            return 0.0
+        return min(1.0 - self.lower / self.objective, 1.0) if self.objective > 0.0 else 1.0

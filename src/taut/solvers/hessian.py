@@ -1,0 +1,98 @@
+"""The Hessian of the data term, from the curvature of each row."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from taut.matrix import Block
+from taut.matrix.base import BLOCK_ENTRIES
+from taut.objective.problem import Point, Problem
+
+# The loss's derivative and curvature in the scores of a block.
+Curvature = Callable[[Block], tuple[Any, np.ndarray]]
+_GOLDEN = 0.6180339887498949
+
+
+def curvature_at(problem: Problem, point: Point) -> Curvature:
+    if problem.quadratic:  # The same everywhere, and for every output.
+        return lambda block: (None, np.ones((1, block.n_rows)))
+    return lambda block: problem.derivatives(point, block)
+
+
+def output_grams(
+    problem: Problem, curvature: Curvature, keep: float = 1.0, single: bool = False, basis: Any = None
+) -> np.ndarray:
+    """The Hessian's diagonal block for each output, from a share `keep` of the rows.
+
+    `single` permits float32 products. With a `basis`, A·basis takes the place of A.
+    """
+    scales = problem.scales if single else None
+
+    def task(block: Block) -> tuple:
+        weights = _thinned(curvature(block)[1] * problem.row_weights(block), keep)
+        block = block if basis is None else Block(block.rows, block.design() @ basis, ones=False)
+        if len(weights) == 1:
+            return (block.gram(weights[0], scales)[None],)
+        return (np.array([block.gram(row, scales) for row in weights]),)
+
+    matrix = problem.matrix
+    block_rows = min(int(matrix.gram_rows() / keep), BLOCK_ENTRIES // problem.outputs)
+    return matrix.reduce(task, block_rows if basis is None else matrix.dense_rows())[0]
+
+
+def coupled_gram(
+    problem: Problem, curvature: Curvature, keep: float = 1.0, single: bool = False, basis: Any = None
+) -> np.ndarray:
+    """The whole Hessian of a joint loss, as one block.
+
+    Moving all scores together changes nothing, so each diagonal block is minus the sum of the others in its
+    row. Summing them, unlike subtracting outer products, loses no digits where a class is nearly certain.
+    """
+    n_classes, loss = problem.outputs, problem.loss
+    width = problem.matrix.width if basis is None else basis.shape[1]
+    scales = np.where(problem.scales > 0.0, problem.scales, 1.0) if single else np.ones(width)
+    dtype = np.float32 if single else np.float64
+
+    def task(block: Block) -> tuple:
+        derivative, diagonal = curvature(block)
+        left, right = loss.coupling(problem.targets[:, block.rows], derivative, diagonal)  # type: ignore[attr-defined]
+        weights, rows = problem.row_weights(block) / problem.unit, None
+        if keep < 1.0:
+            traces = diagonal.sum(axis=0)
+            weights = _thinned((weights * traces)[None], keep)[0] / traces
+            rows = np.flatnonzero(weights > 0.0)
+        design = block.design(rows) if basis is None else block.design(rows) @ basis
+        rows = slice(None) if rows is None else rows
+        columns = (design.T * np.sqrt(weights[rows]) / scales[:, None]).astype(dtype, order="C")
+        if left is right:
+            # Subnormal products are slow, and such chances add nothing.
+            chances = np.where(left[:, rows] > 1e-15, left[:, rows], 0.0) if single else left[:, rows]
+            spread = (chances.astype(dtype)[:, None] * columns).reshape(n_classes * width, -1)
+            return (spread @ spread.T,)
+        links = np.empty((n_classes * width, n_classes, width))
+        for k, own in enumerate(right[:, rows] > 0.0):
+            part = columns[:, own]
+            links[:, k] = (left[:, rows][:, None, own] * part).reshape(len(links), part.shape[1]) @ part.T
+        square = links.reshape(len(links), -1)
+        return (square + square.T,)
+
+    block_rows = int(max(BLOCK_ENTRIES // (n_classes * width + 16), 1024) / keep)
+    (links,) = problem.matrix.reduce(task, block_rows)
+    hessian = links.reshape(n_classes, width, n_classes, width) * (
+        -problem.unit * scales[:, None, None] * scales
+    )
+    diagonal = np.arange(n_classes)
+    hessian[diagonal, :, diagonal] = 0.0
+    hessian[diagonal, :, diagonal] = -hessian.sum(axis=2)
+    return hessian.reshape(1, n_classes * width, -1)
+
+
+def _thinned(weights: np.ndarray, keep: float) -> np.ndarray:
+    """Weights of the same expectation on about a share `keep` of the rows, favouring the heavy ones."""
+    if keep >= 1.0:
+        return weights
+    level = weights.mean(axis=1, keepdims=True) / keep
+    draws = np.arange(1, weights.shape[1] + 1) * _GOLDEN
+    draws -= np.floor(draws)  # Evenly spread, and in step with no period of the rows.
+    return np.maximum(weights, level) * (weights > level * draws)

@@ -1,0 +1,107 @@
+"""Compiled sweeps of coordinate descent on a quadratic plus an L1 penalty."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taut.matrix.accessors import dot_row, entry, line
+from taut.matrix.jit import inline, kernel
+
+
+@inline
+def _minimiser(x: float, slope: float, curvature: float, l1: float) -> float:
+    pull = curvature * x - slope
+    return (pull - min(max(pull, -l1), l1)) / curvature if curvature > 0.0 else 0.0
+
+
+@kernel
+def sweep_gram(
+    hessian: np.ndarray, slope: np.ndarray, x: np.ndarray, l1: np.ndarray, most: int, enough: float
+) -> float:
+    """Sweep until one gains less than `enough`, keeping `slope` current. Returns the last sweep's gain."""
+    gain = 0.0
+    for _ in range(most):
+        gain = 0.0
+        for j in range(len(x)):
+            row = hessian[j]
+            moved = _minimiser(x[j], slope[j], row[j], l1[j])
+            change = moved - x[j]
+            if change != 0.0:
+                x[j] = moved
+                gain += row[j] * change * change
+                for k in range(len(x)):
+                    slope[k] += change * row[k]
+        if gain <= enough:
+            break
+    return gain
+
+
+class Coordinates(NamedTuple):
+    """Entries of θ, and the quadratic model's terms for each."""
+
+    lines: np.ndarray  # Where the storage holds the column.
+    outputs: np.ndarray
+    start: np.ndarray
+    x: np.ndarray
+    slope: np.ndarray  # At the start.
+    curvature: np.ndarray
+    l1: np.ndarray
+    l2: np.ndarray
+
+
+class Rows(NamedTuple):
+    """Each row's Hessian, diag(own) − (left·rightᵀ + right·leftᵀ)/2, and its products with the scores' change.
+
+    Without a joint loss `left` and `right` are empty.
+    """
+
+    own: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    own_change: np.ndarray
+    left_change: np.ndarray
+    right_change: np.ndarray
+
+
+@kernel
+def measure_columns(storage: Any, at: Coordinates, diagonal: np.ndarray) -> None:
+    for c in range(len(at.x)):
+        start, stop = line(storage, at.lines[c])
+        total, weights = at.l2[c], diagonal[at.outputs[c]]
+        for position in range(start, stop):
+            i, value = entry(storage, at.lines[c], position)
+            total += weights[i] * value * value
+        at.curvature[c] = total
+
+
+@kernel
+def sweep_columns(storage: Any, at: Coordinates, rows: Rows, order: np.ndarray) -> float:
+    gain = 0.0
+    for c in order:
+        j, k = at.lines[c], at.outputs[c]
+        start, stop = line(storage, j)
+        own, own_change = rows.own[k], rows.own_change[k]
+        slope = at.slope[c] + at.l2[c] * (at.x[c] - at.start[c]) + dot_row(storage, j, own_change)
+        if len(rows.left):
+            for position in range(start, stop):
+                i, value = entry(storage, j, position)
+                slope -= (
+                    0.5
+                    * value
+                    * (rows.left[k, i] * rows.right_change[i] + rows.right[k, i] * rows.left_change[i])
+                )
+        moved = _minimiser(at.x[c], slope, at.curvature[c], at.l1[c])
+        change = moved - at.x[c]
+        if change == 0.0:
+            continue
+        at.x[c] = moved
+        gain += at.curvature[c] * change * change
+        for position in range(start, stop):
+            i, value = entry(storage, j, position)
+            own_change[i] += change * value * own[i]
+        if len(rows.left):
+            for position in range(start, stop):
+                i, value = entry(storage, j, position)
+                rows.left_change[i] += change * value * rows.left[k, i]
+                rows.right_change[i] += change * value * rows.right[k, i]
+    return gain

@@ -1,0 +1,217 @@
+"""Approximate inverse Hessians, from a diagonal to the exact one, and the choice of the best affordable."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from taut.matrix import Block
+from taut.matrix.parallel import interruptibly, spread
+from taut.objective.problem import Problem
+from taut.solvers.hessian import Curvature, coupled_gram, output_grams
+from taut.solvers.span import Span, span_of
+
+# The most numbers that a Hessian may hold.
+LARGEST_HESSIAN = 6000**2
+# The least reciprocal condition numbers at which rounding leaves a Gram matrix right to a few per cent.
+_SINGLE_RCOND, _DOUBLE_RCOND = 1e-5, 1e-12
+# Nanoseconds that Python spends on a pass, however small.
+OVERHEAD = 30_000.0
+
+
+class Factor(NamedTuple):
+    """The Cholesky factor of a matrix scaled to a unit diagonal, damped if it had none."""
+
+    lower: np.ndarray
+    scale: np.ndarray
+    rcond: float
+
+    @classmethod
+    def of(cls, hessian: np.ndarray, least_rcond: float, floor: float = 0.0) -> "Factor":
+        diagonal = hessian.diagonal() + floor
+        scale = (diagonal if diagonal.all() else np.where(diagonal > 0.0, diagonal, np.inf)) ** -0.5
+        size, damping, rcond = len(scale), 0.0, 0.0
+        while size:
+            scaled = hessian * scale
+            scaled *= scale[:, None]
+            scaled.reshape(-1)[:: size + 1] = 1.0 + damping
+            factorise = partial(lapack.dpotrf, scaled.T, lower=True, clean=False, overwrite_a=True)
+            lower, failed = interruptibly(factorise, size**3 / 3)
+            if not (failed or damping) and scale.all():
+                rcond = lapack.dpocon(lower, 2.0, uplo="L")[0] if least_rcond else 1.0
+            if (not failed and (damping or rcond >= least_rcond)) or damping > size:
+                return cls(lower, scale, rcond)
+            damping = max(100.0 * damping, least_rcond, 1e-15)
+        return cls(hessian, scale, 1.0)
+
+    def solve(self, rows: np.ndarray) -> np.ndarray:
+        if not len(self.scale):
+            return rows
+        return lapack.dpotrs(self.lower, (rows * self.scale).T, lower=True)[0].T * self.scale
+
+
+@dataclass
+class Diagonal:
+    """The Hessian's diagonal once the columns are centred."""
+
+    squares: np.ndarray
+    centres: np.ndarray | None
+    problem: Problem
+    exact = trusted = False
+    share = 0.0
+    span = None
+
+    def __post_init__(self) -> None:
+        diagonal = self.squares + self.problem.l2
+        self._inverse = np.where(diagonal > 0.0, 1.0 / diagonal, 0.0)
+
+    @classmethod
+    def of(cls, problem: Problem, curvature: Curvature, floor: float) -> "Diagonal":
+        def task(block: Block) -> tuple:
+            weights = (curvature(block)[1] + floor) * problem.row_weights(block)
+            return block.squares(weights), block.pull(weights)
+
+        matrix, centres = problem.matrix, None
+        squares, sums = matrix.reduce(task, matrix.block_rows(4 * problem.outputs))
+        if matrix.intercept:
+            centres = sums / sums[:, -1:]
+            centres[:, -1] = 0.0
+            squares = np.maximum(squares - centres * sums, 1e-8 * squares)
+        if problem.quadratic and not problem.l2.any():
+            # Steps that treat all features alike stay in the span of the rows, and so end at the least norm.
+            squares[:, : matrix.n_columns] = squares[:, : matrix.n_columns].mean()
+        return cls(squares, centres, problem)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        if self.centres is None:
+            step = gradient * self._inverse
+        else:
+            step = (gradient - self.centres * gradient[:, -1:]) * self._inverse
+            step[:, -1] -= (self.centres * step).sum(axis=1)
+        return step - step.mean(axis=0) if self.problem.loss.joint else step
+
+    def adapted(self, problem: Problem, weight: float = 1.0) -> "Diagonal":
+        return replace(self, squares=weight * self.squares, problem=problem)
+
+
+@dataclass
+class Gram:
+    """The factorised Hessian: one block for each output, one for all alike, or one that couples them."""
+
+    grams: np.ndarray
+    problem: Problem
+    span: Span | None = None
+    share: float = 1.0  # The Hessian is at least this multiple of `grams`, where the curvature is constant.
+    least_rcond: float = _DOUBLE_RCOND
+    ridge: np.ndarray | None = None  # Curvature of the penalty for each output, if not the problem's L2.
+
+    def __post_init__(self) -> None:
+        joint = self.problem.loss.joint
+        self._coupled = joint and len(self.grams) == 1
+        self.exact = self.share == 1.0 and (self._coupled or not joint)
+        self.factors = spread(self._factor, self.grams)
+        # Whether no direction has been lost to rounding.
+        self.trusted = self.span is not None or all(f.rcond >= self.least_rcond for f in self.factors)
+
+    def _factor(self, gram: np.ndarray) -> Factor:
+        problem, hessian = self.problem, gram.copy()
+        copies = problem.outputs if self._coupled else 1
+        width = len(hessian) // copies
+        if self.span is not None:
+            hessian += np.kron(np.eye(copies), self.span.basis.T * problem.l2 @ self.span.basis)
+        elif self.ridge is not None:
+            hessian.reshape(-1)[:: len(hessian) + 1] += self.ridge.ravel()
+        else:
+            diagonal = hessian.reshape(-1)[:: len(hessian) + 1].reshape(copies, width)
+            diagonal += problem.l2
+        if self._coupled:
+            # Moving all classes together costs no loss. Steps never do, so any curvature there will serve.
+            gauge = hessian.diagonal().reshape(copies, width).sum(axis=0) / copies**2
+            gauge = gauge if problem.l1 is None else gauge * (problem.l1 == 0.0)
+            columns = np.arange(width)
+            hessian.reshape(copies, width, copies, width)[:, columns, :, columns] += gauge[:, None, None]
+        return Factor.of(hessian, self.least_rcond, floor=0.0 if self.span is None else 1e-14)
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        rows = gradient if self.span is None else gradient @ self.span.basis
+        if self._coupled:
+            step = self.factors[0].solve(rows.reshape(1, -1)).reshape(rows.shape)
+        elif len(self.factors) == 1:
+            step = self.factors[0].solve(rows)
+        else:
+            step = np.vstack(
+                [factor.solve(row[None]) for factor, row in zip(self.factors, rows, strict=True)]
+            )
+            step = step - step.mean(axis=0) if self.problem.loss.joint else step
+        return step if self.span is None else step @ self.span.basis.T
+
+    def adapted(self, problem: Problem, weight: float = 1.0) -> "Gram":
+        """This curvature for another problem, whose data term has `weight` times as much."""
+        return replace(self, grams=weight * self.grams, problem=problem, share=0.0)
+
+
+Metric = Diagonal | Gram
+
+
+class Plan(NamedTuple):
+    """How to build a metric, and at what cost in nanoseconds."""
+
+    build: Any  # None for the diagonal.
+    keep: float
+    cost: float
+
+
+def pass_cost(problem: Problem) -> float:
+    matrix, outputs = problem.matrix, problem.outputs
+    by_row = 2.0 if matrix.compiled and outputs == 1 else 10.0 * outputs
+    return OVERHEAD + matrix.pass_cost(outputs) + by_row * matrix.n_rows + 20.0 * outputs * matrix.width
+
+
+def plan_metric(problem: Problem, budget: float) -> Plan:
+    """The best metric that costs no more than `budget`."""
+    matrix, outputs = problem.matrix, problem.outputs
+    count = 1 if problem.quadratic else outputs
+    options = [(output_grams, count, matrix.width, count * matrix.gram_cost())]
+    if problem.loss.joint:
+        size = outputs * matrix.width
+        options.insert(0, (coupled_gram, 1, size, matrix.n_rows * size * (size / 150 + 1)))
+    for build, blocks, size, gram_cost in options:
+        factor_cost = blocks * size**2 * (size / 100 + 10)
+        keep = min((budget - factor_cost) / gram_cost, 1.0)
+        if blocks * size**2 <= LARGEST_HESSIAN and keep >= min(6 * size / problem.live_rows, 1.0):
+            keep = 1.0 if keep > 0.5 else keep
+            return Plan(build, keep, factor_cost + keep * gram_cost)
+    return Plan(None, 0.0, 2.0 * pass_cost(problem))
+
+
+def build_metric(
+    problem: Problem,
+    curvature: Curvature,
+    plan: Plan,
+    stiffness: float,
+    span: Span | None,
+    rough: bool = False,
+) -> Metric:
+    """Follow `plan`, turning to more precision, all rows and at last a QR basis while the result is singular.
+
+    A `rough` metric, for a starting point only, is damped instead.
+    """
+    if plan.build is None:
+        return Diagonal.of(problem, curvature, 1e-8 * stiffness)
+    if span is None:
+        attempts = [(plan.keep, True)] if problem.matrix.compiled and plan.cost > 10 * OVERHEAD else []
+        attempts += [(plan.keep, False)] if plan.keep < 1.0 else []
+        for keep, single in [*attempts, (1.0, False)]:
+            grams, rcond = (
+                plan.build(problem, curvature, keep, single),
+                _SINGLE_RCOND if single else _DOUBLE_RCOND,
+            )
+            metric = Gram(grams, problem, None, 1.0 if keep == 1.0 else 0.0, rcond)
+            if metric.trusted:
+                return metric
+        if rough:
+            return Gram(grams, problem, None, 0.0, 1e-8)
+        span = span_of(problem, stiffness)
+    return Gram(plan.build(problem, curvature, 1.0, False, span.basis), problem, span)

@@ -1,0 +1,140 @@
+"""Proximal Newton for a smooth loss under an L1 penalty, on a working set of features."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from taut.objective.problem import Point, Problem
+from taut.solvers.descent import FAST, Stepper
+from taut.solvers.effort import Effort
+from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
+from taut.solvers.lasso import minimise_on_columns, minimise_on_gram
+from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
+
+_FIRST_FEATURES = 30
+# Steps after which slow progress earns a Hessian in full precision, whatever it costs.
+_PATIENCE = 20
+
+
+@dataclass
+class WorkingHessian:
+    """The data term's Hessian on some columns of θ."""
+
+    gram: np.ndarray
+    columns: np.ndarray
+    exact: bool = False
+    trusted, share, span = True, 0.0, None
+
+    def adapted(self, problem: Problem, weight: float = 1.0) -> "WorkingHessian":
+        return replace(self, gram=weight * self.gram, exact=False)
+
+
+class ProximalNewton(Stepper):
+    def __init__(self, problem: Problem, point: Point, effort: Effort, rough: bool, metric: Any) -> None:
+        super().__init__(problem, point, effort, rough)
+        assert problem.l1 is not None
+        self.metric, self._l1 = metric, problem.l1
+        self._pass_cost = pass_cost(problem)
+        self._sharpened_at = -1
+        self._cut_short = False
+
+    def aim(self) -> None:
+        previous, metric = self.decrement, self.metric
+        features = self._working_features()
+        if metric is not None and np.isin(features, metric.columns, kind="table").all():
+            self._aim_on_gram()
+            current = not self.steps or (self.problem.quadratic and metric.exact)
+            if not current and (self._cut_short or not 0.0 <= self.decrement <= FAST * previous):
+                self._aim_afresh(features, self.steps > _PATIENCE)
+        else:
+            self._aim_afresh(features, self.steps > _PATIENCE)
+        self.rate = self.decrement / previous if 0.0 < previous < math.inf else 1.0
+
+    def sharpen(self, budget: float = math.inf) -> bool:
+        if self._sharpened_at == self.steps:
+            return False
+        self._sharpened_at = self.steps
+        self._aim_afresh(self._working_features(), budget == math.inf, budget)
+        return True
+
+    def _working_features(self) -> np.ndarray:
+        """Those in use, and as many again of those that most want to be."""
+        n_features = self.problem.matrix.n_columns
+        l1 = self._l1[:n_features]
+        used = self.point.theta[:, :n_features].any(axis=0) | (l1 == 0.0)
+        pulls = np.abs(self.point.gradient[:, :n_features]).max(axis=0) / l1
+        wanting = np.flatnonzero((pulls > 1.0) & ~used)
+        room = max(_FIRST_FEATURES, int(np.count_nonzero(used)))
+        used[wanting if len(wanting) <= room else wanting[np.argpartition(-pulls[wanting], room)[:room]]] = (
+            True
+        )
+        return np.flatnonzero(used)
+
+    def _aim_afresh(self, features: np.ndarray, precise: bool, budget: float = 0.0) -> None:
+        problem, point, matrix = self.problem, self.point, self.problem.matrix
+        build = coupled_gram if problem.loss.joint else output_grams
+        plan = plan_metric(problem, max(budget, self._pass_cost * (2 + self.steps) + 100_000.0))
+        size = problem.outputs * (len(features) + 1)
+        if plan.build is build and matrix.n_rows > matrix.width and (plan.cost < 1e9 or not precise):
+            part, columns, keep = (
+                problem,
+                np.arange(matrix.width),
+                1.0 if precise or self._cut_short else plan.keep,
+            )
+        elif size**2 <= LARGEST_HESSIAN / 4 and (
+            precise or size <= (100 if matrix.sparse else 1500 // problem.outputs)
+        ):
+            part, columns = problem.take_columns(features)
+            point, keep = point._replace(theta=point.theta[:, columns]), 1.0
+        else:
+            self.metric = None
+            sweeps = 10 + 10 * min(self.steps, 100)
+            self._head_for(minimise_on_columns(problem, point, features, min(self._accuracy(), 1e-2), sweeps))
+            return
+        single = not precise and matrix.compiled and size > 50
+        gram = build(part, curvature_at(part, point), keep, single)[0]
+        # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
+        if not problem.quadratic or keep < 1.0:
+            floor = (1e-12 * problem.loss.stiffness + (keep < 1.0) * 1e-4 * point.bend) * problem.mass
+            gram.reshape(-1)[:: len(gram) + 1] += np.tile(floor * part.scales**2, problem.outputs)
+        self.metric = WorkingHessian(gram, columns, exact=keep == 1.0 and not single)
+        self._aim_on_gram()
+
+    def _accuracy(self) -> float:
+        """How well to solve the model: the better, the nearer the optimum."""
+        progress = self.decrement / abs(self.point.objective or 1.0)
+        return min(max(progress, 1e-6), 1e-3)
+
+    def _aim_on_gram(self) -> None:
+        problem, point, columns = self.problem, self.point, self.metric.columns
+        hessian = self.metric.gram.copy()
+        hessian.reshape(-1)[:: len(hessian) + 1] += np.tile(problem.l2[columns], problem.outputs)
+        slope, start = point.gradient[:, columns].ravel(), point.theta[:, columns].ravel()
+        l1, theta = np.tile(self._l1[columns], problem.outputs), point.theta.copy()
+        theta[:, columns] = minimise_on_gram(hessian, slope, start, l1, self._accuracy() ** 2).reshape(
+            problem.outputs, -1
+        )
+        self._head_for(theta)
+
+    def _head_for(self, target: np.ndarray) -> None:
+        theta = self.point.theta
+        self.direction = target - theta
+        # The penalty's slope along the step, taken from signs where possible: a difference would cancel.
+        signs = np.sign(theta + target)
+        crossings = np.abs(target) - signs * target - (np.abs(theta) - signs * theta)
+        change = (
+            np.vdot(self.point.gradient + self._l1 * signs, self.direction) + (crossings @ self._l1).sum()
+        )
+        self.decrement = -float(change)
+
+    def advance(self) -> bool:
+        found = self.search()
+        if found is not None:
+            self.point, self._cut_short = found[0], found[1] < 0.2
+            self.steps += 1
+        return found is not None
+
+    def charge(self, gradient: np.ndarray) -> float:
+        return float(np.vdot(np.abs(gradient), np.abs(self.direction))) * 4.0

@@ -1,0 +1,114 @@
+"""A task at one alpha: solve its problems, and put the answers in the user's units."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from taut.errors import DataError
+from taut.matrix.parallel import spread
+from taut.model import Model
+from taut.objective.certificate import Certificate
+from taut.objective.kinks import assess, errors_at, is_hard
+from taut.solvers.ball import solve_within_ball
+from taut.solvers.choose import solve
+from taut.solvers.effort import Effort, NoMinimiser, NotFinite, Solution
+from taut.training.inputs import refuse_values
+from taut.training.task import Task
+
+# Below this a gap is rounding, so this is what tol=0 asks for.
+LEAST_TOL = 1e-11
+
+
+@dataclass
+class Fit:
+    task: Task
+    alpha: float | None
+    solutions: list[Solution]
+    efforts: list[Effort]
+
+    @property
+    def passes(self) -> int:
+        return math.ceil(max(effort.passes for effort in self.efforts))
+
+    def model(self) -> Model:
+        task, matrix, settings = self.task, self.task.matrix, self.task.settings
+        solutions = self.solutions
+        theta = np.concatenate([solution.theta for solution in solutions])
+        coef = np.ascontiguousarray(theta[:, : matrix.n_columns])
+        intercept = theta[:, -1].copy() if matrix.intercept else np.zeros(len(theta))
+        if matrix.shifted or task.centres is not None:
+            moved = (0.0 if task.centres is None else task.centres) - coef @ matrix.shift.astype(
+                np.longdouble
+            )
+            intercept = (theta[:, -1] + moved).astype(np.float64)
+            solutions = self._as_rounded((intercept - moved).astype(np.float64))
+        if task.classes is not None and len(theta) > 1 and task.multiclass == "joint":
+            intercept -= intercept.mean()
+        total = Solution(
+            theta, sum(part.objective for part in solutions), sum(part.lower for part in solutions)
+        )
+        certificate = Certificate(total.objective, total.gap, total.gap <= max(settings.tol, LEAST_TOL))
+        unpenalised = settings.loss == "hard_margin"
+        alpha = 0.0 if unpenalised else 1.0 / task.total_weight if self.alpha is None else self.alpha
+        return Model(
+            coef=coef,
+            intercept=intercept,
+            loss=settings.loss,
+            alpha=float(alpha),
+            certificate=certificate,
+            classes=task.classes,
+            multiclass=task.multiclass,
+        )
+
+    def _as_rounded(self, intercepts: np.ndarray) -> list[Solution]:
+        """Far from zero the user's intercept has fewer digits than ours, and the objective must be theirs."""
+        solutions = []
+        for part, solution, own in zip(
+            self.task.parts(), self.solutions, np.split(intercepts, len(self.solutions)), strict=True
+        ):
+            objective = solution.objective
+            if solution.gap and np.abs(own - solution.theta[:, -1]).max() > 1e-11 * min(
+                objective, math.sqrt(objective)
+            ):
+                problem, theta = part(self.alpha), np.column_stack([solution.theta[:, :-1], own])
+                point = (
+                    assess(problem, theta, errors_at(problem, theta))
+                    if is_hard(problem)
+                    else problem.evaluate(theta)
+                )
+                solution = replace(solution, objective=point.objective)
+            solutions.append(solution)
+        return solutions
+
+
+def fit(task: Task, alpha: float | None, tol: float, starts: list[Solution] | None = None) -> Fit:
+    parts, settings = task.parts(), task.settings
+    efforts = [Effort(task.matrix.entries, settings.max_passes) for _ in parts]
+
+    def solve_part(index: int) -> Solution:
+        problem = parts[index](alpha)
+        efforts[index].entries = problem.matrix.entries
+        return solve(problem, starts and replace(starts[index], objective=math.inf), tol, efforts[index])  # type: ignore[arg-type]
+
+    try:
+        if settings.max_norm is None:
+            solutions = spread(solve_part, range(len(parts)))
+        else:
+            builders = [lambda part=part: part(alpha) for part in parts]
+            solutions = solve_within_ball(builders, settings.max_norm, tol, efforts)
+    except NotFinite:
+        refuse_values(task.X, task.names)
+    except NoMinimiser:
+        raise DataError(_NOT_SEPARABLE if settings.loss == "hard_margin" else _SEPARABLE) from None
+    return Fit(task, alpha, solutions, efforts)
+
+
+_NOT_SEPARABLE = (
+    "The classes are not linearly separable, so no model has a hard margin. "
+    "Use loss='hinge', which lets rows break the margin at a cost."
+)
+_SEPARABLE = (
+    "The classes are linearly separable by unpenalised features, so the logistic loss has no minimiser: "
+    "the coefficients would grow without limit. Give them a penalty (alpha above 0), or set max_norm."
+)

@@ -1,0 +1,75 @@
+"""What the training rows of a support vector machine say about it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from taut.objective.kinks import errors_at
+from taut.objective.problem import Problem
+from taut.solvers.effort import Solution
+from taut.training.fit import Fit
+
+
+@dataclass(frozen=True)
+class Support:
+    """`dual_coef` has a row for each row of the coefficients, and a column for each of `rows`."""
+
+    rows: np.ndarray
+    vectors: Any
+    dual_coef: np.ndarray
+    slack: np.ndarray
+
+
+def settle_margins(fit: Fit) -> Support | None:
+    """Centre each hinge's intercept, in place, and find the support vectors. One-against-one has no one set."""
+    duals, slacks = [], []
+    for index, part in enumerate(fit.task.parts()):
+        problem, solution = part(fit.alpha), fit.solutions[index]
+        errors = errors_at(problem, solution.theta)
+        if fit.task.settings.loss == "hinge" and problem.matrix.intercept and problem.outputs == 1:
+            fit.solutions[index], errors = _at_midpoint(problem, solution, errors)
+        if fit.task.multiclass != "ovo":
+            duals.append(_dual_coefficients(problem, solution, errors, fit))
+            slacks.append(np.maximum(errors, 0.0, out=errors).sum(axis=0))
+    if not duals:
+        return None
+    dual = np.concatenate(duals)
+    rows = np.flatnonzero(dual.any(axis=0))
+    matrix, X = fit.task.matrix, fit.task.X
+    vectors = X[rows] if matrix.sparse or not matrix.compiled else matrix.take(rows).values  # type: ignore[attr-defined]
+    return Support(
+        rows, vectors, dual.take(rows, axis=1), slacks[0] if len(slacks) == 1 else np.column_stack(slacks)
+    )
+
+
+def _at_midpoint(problem: Problem, solution: Solution, errors: np.ndarray) -> tuple[Solution, np.ndarray]:
+    """Where the rows inside the margin balance, the objective is level in the intercept up to the next kinks."""
+    y, weights = problem.targets[0], problem.weights
+    inside = (errors[0] > 0.0) * y
+    if abs(inside.sum(dtype=np.int64) if weights is None else inside @ weights) * problem.unit > 1e-13:
+        return solution, errors
+    kinks = (errors[0] * y)[slice(None) if weights is None else weights > 0.0]
+    move = 0.5 * (
+        kinks.max(initial=-np.inf, where=kinks <= 0.0) + kinks.min(initial=np.inf, where=kinks >= 0.0)
+    )
+    if not np.isfinite(move):
+        return solution, errors
+    theta = solution.theta.copy()
+    theta[0, -1] += move
+    return replace(solution, theta=theta), errors - move * y
+
+
+def _dual_coefficients(problem: Problem, solution: Solution, errors: np.ndarray, fit: Fit) -> np.ndarray:
+    """Scaled so that, under a plain L2 penalty, the coefficients are these times the rows."""
+    assert solution.multipliers is not None
+    loss, y = problem.loss, problem.targets
+    sizes = np.abs(solution.multipliers)
+    if loss.joint:
+        sizes = loss.to_terms(y, np.maximum(solution.multipliers, 0.0))  # type: ignore[attr-defined]
+    # An interior point leaves a trace on every row. It is real only where it exceeds the room to the margin.
+    sizes *= sizes > -errors * sizes.max()
+    hard = fit.task.settings.loss == "hard_margin"
+    scale = 1.0 if hard or fit.alpha is None else problem.unit / (fit.alpha or 1.0)
+    sizes *= -scale if problem.weights is None else -scale * problem.weights
+    return loss.from_terms(y, sizes)  # type: ignore[attr-defined]
