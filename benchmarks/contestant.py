@@ -137,7 +137,7 @@ class Contestant:
                 # BLAS threads woken by the judge would spin through the next fit.
                 with pools.limit(limits=1, user_api="blas"):
                     objective = np.nan_to_num(self.problem.objective(model), nan=np.inf, posinf=np.inf)
-                passes = getattr(model, "n_iter_", None) if is_taut else None
+                passes = getattr(model, "n_passes_", None) if is_taut else None
                 pipe.send((float(objective), passes, not is_taut or self.problem.is_certified(model)))
         except Exception as error:
             pipe.send(SolverFailed(f"{type(error).__name__}: {error}"))

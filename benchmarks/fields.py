@@ -54,14 +54,16 @@ def _softmax(p: Problem) -> list[Solver]:
         return [newton, *CYANURE, lbfgs, *averaged]
     # A whole Hessian is hopeless beyond a few thousand coefficients.
     hessian = [logistic_regression("newton-cholesky")] * (p.X.shape[1] * p.n_classes < 1000)
-    return [newton, *hessian, logistic_regression("lbfgs", "sklearnex"), lbfgs, *CYANURE, *averaged]
+    return [newton, logistic_regression("lbfgs", "sklearnex"), lbfgs, *hessian, *CYANURE, *averaged]
 
 
 def hinge(p: Problem) -> list[Solver]:
     binary = [peers.rehline(), peers.linear_svc(dual=True), snapml(dual=True)]
+    if not p.is_sparse:
+        return binary
     if p.n_classes > 2:
-        return [*map(peers.one_vs_rest, binary), binary[1]]
-    return [*binary, peers.liblinear(3)] if p.is_sparse else binary
+        return [*map(peers.one_vs_rest, binary[::-1]), binary[1]]
+    return [peers.liblinear(3), *binary[::-1]]
 
 
 def quantile(_: Problem) -> list[Solver]:

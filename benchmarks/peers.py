@@ -50,8 +50,8 @@ def logistic_regression(
         return model.fit(p.X, p.y)
 
     threaded = method not in ("liblinear", "sag", "saga")
-    # scikit-learn-intelex is often accurate enough at a tolerance above 1.
-    loosest_tol = 1e3 if package == "sklearnex" else 1.0
+    # These measure their tolerance so that one above 1 can be enough.
+    loosest_tol = 1e3 if package == "sklearnex" else 10.0 if dual else 1.0
     name = _scaled(method + " dual" * dual, scaling)
     return Solver(package, name, fit, loosest_tol=loosest_tol, threaded=threaded)
 
