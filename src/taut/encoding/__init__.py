@@ -1,0 +1,21 @@
+"""Columns → features, by the same code in fitting and in predicting, on NumPy alone."""
+
+from taut.encoding.cells import Cells, Column, Tally, describe_tally
+from taut.encoding.levels import Category, Text
+from taut.encoding.measures import Date, Number
+from taut.encoding.table import Encoder, Encoding
+from taut.encoding.target import Target
+
+__all__ = [
+    "Category",
+    "Cells",
+    "Column",
+    "Date",
+    "Encoder",
+    "Encoding",
+    "Number",
+    "Tally",
+    "Target",
+    "Text",
+    "describe_tally",
+]

@@ -1,0 +1,133 @@
+"""Encoders for columns whose cells are looked up: categories and free text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from math import hypot, log
+from typing import Any, ClassVar
+
+import numpy as np
+
+from taut.encoding.cells import GAPS, Column, Tally, as_cells, level_key, spelling
+
+_UNSEEN = "a category not seen in training, given the average effect"
+_WORD = re.compile(r"\w\w+")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Category:
+    """An indicator for each of `levels` ("" is the missing one), and one that all `rare` levels share.
+
+    `counts` holds the training rows of each indicator.
+    """
+
+    role: ClassVar[str] = "category"
+    takes_floats: ClassVar[bool] = False
+    column: str
+    levels: Sequence[str]
+    counts: Sequence[int]
+    rare: Sequence[str] = ()
+    missing: Sequence[str] = ()
+
+    @cached_property
+    def names(self) -> list[str]:
+        names = [
+            f"{self.column} = {level}" if level else f"{self.column} is missing" for level in self.levels
+        ]
+        return names + [f"{self.column} is rare"] * bool(self.rare)
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        index = dict.fromkeys(map(level_key, self.rare), len(self.levels))
+        index.update((level_key(level), i) for i, level in enumerate(self.levels))
+        # One reader's "NA" is another's empty cell.
+        for seen, unseen in (("", "NA"), ("NA", "")):
+            if seen in index:
+                index.setdefault(unseen, index[seen])
+        return index
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        return np.divide(self.counts, sum(self.counts))
+
+    def code(self, cell: Any) -> int:
+        """The cell's indicator, or -1 for a level that training never saw."""
+        text = spelling(cell)
+        return self._index.get("" if text in self.missing else level_key(text), -1)
+
+    def read(self, column: Column, tally: Tally) -> np.ndarray:
+        cells = as_cells(column)
+        codes = np.array([self.code(cell) for cell in cells.values], dtype=np.intp)
+        if (codes < 0).any():
+            tally[self.column, _UNSEEN] += int(cells.counts()[codes < 0].sum())
+        return codes.take(cells.codes)
+
+    def score(self, cell: Any, weights: np.ndarray, tally: Tally) -> np.ndarray:
+        code = self.code(cell)
+        if code >= 0:
+            return weights[code]
+        tally[self.column, _UNSEEN] += 1
+        return self.shares @ weights
+
+    def add_scores(self, column: Column, weights: np.ndarray, scores: np.ndarray, tally: Tally) -> None:
+        scores += np.vstack([weights, self.shares @ weights]).take(self.read(column, tally), axis=0)
+
+    def entries(self, column: Column, tally: Tally) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
+        codes = self.read(column, tally)
+        seen = codes >= 0
+        yield seen, codes[seen], seen[seen]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Text:
+    """TF-IDF: (1 + log count) · idf for each of `words`, scaled so that a row has length one."""
+
+    role: ClassVar[str] = "text"
+    takes_floats: ClassVar[bool] = False
+    column: str
+    words: Sequence[str]
+    idf: Sequence[float]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [f"{self.column} has {word}" for word in self.words]
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {word: i for i, word in enumerate(self.words)}
+
+    def weigh(self, cell: Any) -> tuple[list[int], list[float]]:
+        """The cell's known words, by ascending index, and their weights."""
+        counts = Counter(map(self._index.get, words_in(cell)))
+        indices = sorted(index for index in counts if index is not None)
+        values = [(1 + log(counts[index])) * self.idf[index] for index in indices]
+        length = hypot(*values)
+        return indices, [value / length for value in values]
+
+    def score(self, cell: Any, weights: np.ndarray, tally: Tally) -> np.ndarray:
+        indices, values = self.weigh(cell)
+        return np.dot(values, weights[indices])
+
+    def add_scores(self, column: Column, weights: np.ndarray, scores: np.ndarray, tally: Tally) -> None:
+        for counts, indices, values in self.entries(column, tally):
+            rows = np.repeat(np.arange(len(counts)), counts)
+            for k, weight in enumerate(weights.T):
+                scores[:, k] += np.bincount(rows, values * weight[indices], len(counts))
+
+    def entries(self, column: Column, tally: Tally) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
+        cells = as_cells(column)
+        distinct = [self.weigh(cell) for cell in cells.values]
+        rows = [distinct[code] for code in cells.codes.tolist()]
+        yield (
+            np.array([len(indices) for indices, _ in rows], dtype=np.intp),
+            np.fromiter(chain.from_iterable(indices for indices, _ in rows), np.intp),
+            np.fromiter(chain.from_iterable(values for _, values in rows), float),
+        )
+
+
+def words_in(cell: Any) -> list[str]:
+    text = spelling(cell).casefold()
+    return [] if text in GAPS else _WORD.findall(text)

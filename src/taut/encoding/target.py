@@ -1,0 +1,37 @@
+"""Reading the true values from a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from taut.encoding.cells import Column, Tally, as_cells, level_key, spelling
+from taut.encoding.measures import Number
+from taut.encoding.table import Fetch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A column of numbers, which `number` reads, or else of labels, among which `missing` mark gaps."""
+
+    column: str
+    number: Number | None = None
+    missing: Sequence[str] = ()
+
+    def read(self, fetch: Fetch, classes: Sequence[Any], tally: Tally) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have a value, and their values. A label is spelt as in `classes`, if it is there."""
+        if self.number is None:
+            return self._labels(fetch(self.column, False), classes)
+        y = self.number.read(fetch(self.column, self.number.takes_floats), tally)
+        rows = np.flatnonzero(~np.isnan(y))
+        return rows, y[rows]
+
+    def _labels(self, column: Column, classes: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        cells = as_cells(column)
+        known = np.array([bool(level_key(t)) and t not in self.missing for t in map(spelling, cells.values)])
+        rows = np.flatnonzero(known.astype(bool)[cells.codes])
+        cells = cells[rows]
+        named = {level_key(spelling(label)): label for label in classes}
+        labels = [named.get(level_key(text), text) for text in map(spelling, cells.values)]
+        return rows, np.array(labels)[cells.codes]

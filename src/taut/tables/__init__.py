@@ -1,0 +1,18 @@
+"""Reading files and dataframes, and choosing their columns' roles."""
+
+from taut.tables.options import Reading
+from taut.tables.roles import learn_encoding
+from taut.tables.sources import Arrays, expand_paths, is_frame, is_path, read, read_batches
+from taut.tables.table import Table
+
+__all__ = [
+    "Arrays",
+    "Reading",
+    "Table",
+    "expand_paths",
+    "is_frame",
+    "is_path",
+    "learn_encoding",
+    "read",
+    "read_batches",
+]

@@ -1,0 +1,116 @@
+"""Where a table starts in a sheet or a text file, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan
+
+from taut.encoding.cells import GAPS, name_key, spelling
+from taut.encoding.parsing import parse_number
+from taut.errors import DataError
+from taut.tables.table import check_width, unique_names
+
+HEAD_ROWS = 200
+# Enough columns to tell a header from data.
+_JUDGED_COLUMNS = 60
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    first_data_row: int
+    notes: list[str]
+
+
+def find_layout(head: Sequence[Sequence[str]], header: int | None, expected: Sequence[str]) -> Layout:
+    """Judge a file by its first rows. A row that holds `expected` names is the likeliest header."""
+    check_width(max(map(len, head), default=0))
+    rows = [[cell.strip() for cell in row] for row in head]
+    if not any(map(any, rows)):
+        raise DataError("It holds no rows.")
+    if header is None:
+        at, start = _find_header(rows, {name_key(name) for name in expected})
+    elif header > len(rows):
+        raise DataError(f"The header cannot be row {header}: only {len(rows)} rows were searched.")
+    else:
+        at, start = header - 1 if header else None, header
+    names = [] if at is None else rows[at]
+    usual_width = Counter(len(row) for row in rows[start:] if any(row)).most_common(1)
+    width = max(len(names), usual_width[0][0] if usual_width else 0)
+    notes = [f"The file has no header, so its columns are column_1 to column_{width}."] * (at is None)
+    if at is not None and header is None and sum(map(any, rows[:start])) > 1:
+        notes.append(f"The header is on row {at + 1}, and the data starts on row {start + 1}.")
+    repeats = [name for name, count in Counter(filter(None, names)).items() if count > 1]
+    notes += [f"Several columns are called {name!r}; the second is now '{name}_2'." for name in repeats]
+    return Layout(unique_names(names + [""] * (width - len(names))), start, notes)
+
+
+def is_total(row: Sequence[object]) -> bool:
+    """Whether a table's last row is a spreadsheet's sum of the others."""
+    label, *rest = [text for text in map(spelling, row) if text] or [""]
+    return bool(_TOTAL.fullmatch(label)) and all(map(_is_number, rest))
+
+
+def _find_header(rows: list[list[str]], expected: set[str]) -> tuple[int | None, int]:
+    """The header's row, if there is one, and the first row of data."""
+    filled = [sum(map(bool, row)) for row in rows]
+    matches = [len(expected.intersection(name_key(c) for c in row if not c.isdigit())) for row in rows[:20]]
+    # Titles and notes fill fewer cells than the table does.
+    body = [row for row in rows if any(row)]
+    body = body[len(body) // 2 :]
+    used = len({place for row in body for place, cell in enumerate(row) if cell})
+    usual_width = Counter(map(len, body)).most_common(1)[0][0]
+    wide = [i for i, n in enumerate(filled) if n > used / 2 and len(rows[i]) >= min(used, usual_width - 1)]
+    top = wide[0] if wide else filled.index(max(filled))
+    numeric = [
+        place
+        for place in range(min(usual_width, _JUDGED_COLUMNS))
+        if (cells := [row[place] for row in body if len(row) > place and row[place].casefold() not in GAPS])
+        and sum(map(_is_number, cells)) > len(cells) / 2
+    ]
+
+    def words_over_numbers(i: int) -> list[bool]:
+        cells = [rows[i][place] for place in numeric if place < len(rows[i])]
+        return [not _is_number(cell) for cell in cells if cell.casefold() not in GAPS]
+
+    def recurs(i: int) -> bool:
+        below = rows[i + 1 :]
+        return any(a and a == b for row in below for a, b in zip(rows[i], row, strict=False))
+
+    def rank(i: int) -> tuple[int, int, int]:
+        return matches[i] if i < len(matches) else 0, len(set(filter(None, rows[i]))), -i
+
+    # Labels run on until the first row with a number in it: groups, names, units.
+    start = top
+    while start < len(rows) and (not filled[start] or all(words_over_numbers(start) or [False])):
+        start += 1
+    named = max(range(top, max(top + 1, len(matches))), key=lambda i: (rank(i)[0], -i))
+    if start > top and not (rank(named)[0] and named >= start):
+        at = max(range(top, start), key=rank)
+        # A lone word below the header may as well be a stray one in the first row of data.
+        while start > at + 1 and filled[start - 1] and sum(words_over_numbers(start - 1)) < 2:
+            start -= 1
+        return at, start
+    if rank(named)[0]:
+        return named, named + 1
+    if _counts_columns([rows[top][place] for place in numeric if place < len(rows[top])]):
+        return top, top + 1
+    by_position = expected and all(re.fullmatch(r"column\d+", name) for name in expected)
+    words = words_over_numbers(top)
+    if not by_position and not recurs(top) and (not numeric or any(words)):
+        return top, top + 1
+    return None, top
+
+
+def _counts_columns(cells: list[str]) -> bool:
+    """Whether numbers in a row label its columns: rising years, or a dataframe's 0, 1, 2…"""
+    cells = list(filter(_is_number, cells))
+    years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells) and cells == sorted(set(cells))
+    places = cells == [str(place) for place in range(len(cells))]
+    return (years and len(cells) >= 2) or (places and len(cells) >= 3)
+
+
+def _is_number(text: str) -> bool:
+    return any(not isnan(parse_number(text, decimal)[0]) for decimal in ".,")

@@ -1,0 +1,188 @@
+"""Choosing each column's role, and learning its encoder, from the training rows alone."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from math import log
+from typing import TypeVar
+
+import numpy as np
+
+from taut.encoding import Category, Cells, Column, Date, Encoder, Encoding, Number, Tally, Text
+from taut.encoding.cells import as_cells, level_key, spelling
+from taut.encoding.levels import words_in
+from taut.encoding.measures import YEAR, Measure
+from taut.errors import DataError, UsageError
+from taut.tables.options import Reading
+from taut.tables.styles import Styles
+from taut.tables.table import Table
+
+ROLES = ("number", "category", "date", "text", "ignored")
+MAX_WORDS = 100_000
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(id[\W_]|(index|idx|rownames|unnamed: 0)$))|[a-z]I[dD]$")
+_TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|date|time|timestamp|age)s?($|[\W_])")
+_AnyMeasure = TypeVar("_AnyMeasure", bound=Measure)
+
+
+@dataclass
+class Learned:
+    """`columns` holds the training rows of each column in use; `ignored` gives the others' reasons."""
+
+    encoders: list[Encoder] = field(default_factory=list)
+    columns: dict[str, Column] = field(default_factory=dict)
+    ignored: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding(self.encoders)
+
+
+def learn_encoding(
+    table: Table, rows: np.ndarray, reading: Reading, roles: Mapping[str, str], reserved: list[str]
+) -> Learned:
+    """Encoders for all but the `reserved` columns, from the given `rows`. `roles` overrides the choice."""
+    if unknown := set(roles.values()) - set(ROLES):
+        raise UsageError(f"There is no role {unknown.pop()!r}. Choose from {', '.join(ROLES)}.")
+    roles = {table.find(name): role for name, role in roles.items()}
+    names = [name for name in table.names if name not in reserved]
+    styles, learned = Styles(table, rows, reading), Learned()
+    for name in names:
+        role = roles.get(name)
+        if role == "ignored":
+            learned.ignored[name] = "on request"
+            continue
+        column = styles.column(name) if role in (None, "number") else table.column(name)[rows]
+        choice = _choose(name, column, role, styles, alone=len(names) == 1)
+        if isinstance(choice, str):
+            learned.ignored[name] = choice
+            continue
+        learned.encoders.append(choice)
+        learned.columns[name] = column
+        learned.notes += _notes(choice)
+    if not learned.encoders:
+        reasons = "".join(f" {name!r} is {why}." for name, why in list(learned.ignored.items())[:5])
+        raise DataError(
+            f"No column is left to predict from.{reasons} Check the separator, or use --role COLUMN=number."
+        )
+    return learned
+
+
+def _choose(name: str, column: Column, role: str | None, styles: Styles, alone: bool) -> Encoder | str:
+    """The column's encoder, or the reason to ignore it."""
+    forced = role is not None
+    if role in (None, "number") and (number := styles.number(name, column, forced)):
+        x = number.read(column, Tally())
+        if not forced and _identifies(name, x[~np.isnan(x)], len(styles.table), alone):
+            return "an identifier"
+        if forced or not _ID_NAME.search(name) or (x % 1 > 0).any():
+            codes = styles.stand_ins(x)
+            return _measure(replace(number, codes=codes), x, np.isin(x, codes))
+    elif role in (None, "date") and (date := styles.date(name, column, forced)):
+        x = date.read(column, Tally())
+        return _measure(replace(date, seasons=_seasons(x[~np.isnan(x)])), x, np.zeros(len(x), dtype=bool))
+    cells = as_cells(column)
+    if role == "text" or (not forced and _is_prose(cells)):
+        return _text(name, cells)
+    return _category(name, cells, styles.missing, forced)
+
+
+def _measure(encoder: _AnyMeasure, x: np.ndarray, coded: np.ndarray) -> _AnyMeasure | str:
+    gaps = np.isnan(x)
+    known = x[~(gaps | coded)]
+    if not len(known):
+        return "empty"
+    low, high = float(known.min()), float(known.max())
+    if low == high and not gaps.any():
+        return "constant"
+    return replace(encoder, low=low, mean=float(known.mean()), high=high, gaps=bool(gaps.any()))
+
+
+def _identifies(name: str, x: np.ndarray, n_rows: int, alone: bool) -> bool:
+    """Whether numbers name rows: whole and distinct, and called an id, counting, or like serial numbers."""
+    head = x[:2000]
+    if len(x) < 2 or (head % 1).any() or len(np.unique(head)) < len(head) / 2:
+        return False
+    distinct = len(np.unique(x)) / len(x)
+    if _ID_NAME.search(name):
+        return distinct > 0.5
+    if distinct < 0.95 or len(x) < 8 or alone or _TIME_NAME.search(name):
+        return False
+    digits = len(str(int(x.min())))
+    serial = digits == len(str(int(x.max()))) and (digits >= 8 or bool((np.diff(x) > 0).all()))
+    return np.ptp(x) < 1.5 * n_rows or (serial and len(x) >= 20)
+
+
+def _seasons(days: np.ndarray) -> list[str]:
+    """The cycles that the dates go round, with enough different phases to fit one."""
+    days = np.unique(days)
+    span = np.ptp(days) if len(days) else 0.0
+    phases = {
+        "year": span > 0.9 * YEAR and len(np.unique(days % YEAR // 30.5)) >= 6,
+        "week": span >= 14 and np.diff(np.unique(days // 1)).min() < 7,
+        "day": span >= 2 and len(np.unique((days % 1 * 24).round())) >= 6,
+    }
+    return [season for season, present in phases.items() if present]
+
+
+def _is_prose(cells: Cells) -> bool:
+    """Whether the cells hold several words each, and are too varied to be categories."""
+    if len(cells.values) < max(10, min(len(cells) / 4, 5000)):
+        return False
+    sample = cells.codes[:: len(cells) // 200 + 1].tolist()
+    lengths = [n for code in sample if (n := len(spelling(cells.values[code]).split()))]
+    return sum(lengths) >= 3 * len(lengths)
+
+
+def _text(name: str, cells: Cells) -> Text | str:
+    rows = Counter[str]()
+    for cell, count in zip(cells.values, cells.counts().tolist(), strict=True):
+        rows.update([*set(words_in(cell))] * count)
+    repeated = sorted((word for word in rows if rows[word] > 1), key=lambda word: (-rows[word], word))
+    words = sorted(repeated[:MAX_WORDS])
+    idf = [1 + log((1 + len(cells)) / (1 + rows[word])) for word in words]
+    return Text(column=name, words=words, idf=idf) if words else "text with no repeated word"
+
+
+def count_levels(cells: Cells, missing: tuple[str, ...]) -> dict[str, int]:
+    """Rows by level, in sorted order. A level goes by its commonest spelling, and the missing one by ""."""
+    texts = ["" if text in missing else text for text in map(spelling, cells.values)]
+    names: dict[str, str] = {"": ""}
+    rows = Counter[str]()
+    for fewer, text in sorted(zip((-cells.counts()).tolist(), texts, strict=True)):
+        rows[names.setdefault(level_key(text), text)] -= fewer
+    return {level: count for level, count in sorted(rows.items()) if count}
+
+
+def _category(name: str, cells: Cells, missing: tuple[str, ...], forced: bool) -> Category | str:
+    rows = count_levels(cells, missing)
+    filled = len(cells) - rows.get("", 0)
+    if len(rows) < 2:
+        return "constant" if filled else "empty"
+    if (
+        not forced
+        and filled >= 8
+        and len(rows) - ("" in rows) > (0.5 if _ID_NAME.search(name) else 0.9) * filled
+    ):
+        return "an identifier"
+    enough = min(5, max(2, len(cells) // 200))
+    rare = {level: count for level, count in rows.items() if count < enough and level}
+    if len(rare) < 2 or len(rare) == len(rows):
+        rare = {}
+    levels = [level for level in rows if level not in rare]
+    counts = [rows[level] for level in levels] + [sum(rare.values())] * bool(rare)
+    return Category(column=name, levels=levels, counts=counts, rare=list(rare), missing=missing)
+
+
+def _notes(encoder: Encoder) -> list[str]:
+    if isinstance(encoder, Number):
+        return [
+            f"Column {encoder.column!r}: {code:g} looks like a code for a missing value, and has its own "
+            f"indicator. If it is a real value, give --not-missing={code:g}."
+            for code in encoder.codes
+        ]
+    if isinstance(encoder, Date) and encoder.order:
+        first = "day" if encoder.order == "dmy" else "month"
+        return [f"Column {encoder.column!r}: dates are read with the {first} first."]
+    return []

@@ -1,0 +1,142 @@
+"""How a column writes its numbers or dates, and which of its values stand for "no value"."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from math import isnan
+from typing import Any
+
+import numpy as np
+
+from taut.encoding import Cells, Column, Date, Number
+from taut.encoding.cells import GAPS, spelling
+from taut.encoding.parsing import parse_date, parse_number
+from taut.errors import DataError
+from taut.tables.options import Reading
+from taut.tables.table import PADDED_CODE, Table
+
+# A style is judged on this many distinct values, and then has to hold for all.
+_JUDGED_VALUES = 1500
+_STAND_IN = re.compile(r"-9|-?99+8?|-[1-9]00+")
+
+
+class Styles:
+    """Judges columns by the given `rows` of one table."""
+
+    def __init__(self, table: Table, rows: np.ndarray, reading: Reading) -> None:
+        self.table, self.rows, self.reading = table, rows, reading
+        self.missing = tuple(reading.missing)
+
+    def column(self, name: str) -> Column:
+        """The rows of a column, as floats if that is certain to be what they mean."""
+        column = self.table.column(name, floats=True)
+        written = isinstance(column, np.ndarray) and column.dtype == float and self.table.holds_text(name)
+        if written and self._may_group_thousands(column):
+            column = self.table.column(name)
+        return column[self.rows]
+
+    def number(self, name: str, column: Column, forced: bool = False) -> Number | None:
+        """An encoder that can read the column, if it holds numbers and at most a few stray words."""
+        if not isinstance(column, Cells):
+            return Number(column=name, missing=self.missing) if column.dtype == float else None
+        written = self._written(column)
+        if not forced and any(re.match(PADDED_CODE, text) for text in written):
+            return None
+        marks = self.reading.decimal or ".,"
+        if not any(isinstance(cell, str) for cell in column.values):
+            marks = "."
+        parsed = {mark: {text: parse_number(text, mark) for text in written} for mark in marks}
+        read = {mark: {t: v for t, (v, _) in parsed[mark].items() if not isnan(v)} for mark in marks}
+        mark = max(marks, key=lambda mark: len(read[mark]))
+        units = Counter(parsed[mark][text][1] for text in read[mark] for _ in range(min(written[text], 9)))
+        unit = max(filter(None, units), key=units.__getitem__, default="")
+        unit = unit if units[unit] > units[""] / 2 or not unit.isalpha() else ""
+        readable = {text for text in read[mark] if parsed[mark][text][1] in ("", unit)}
+        strays = written.keys() - readable
+        # A few words that recur among many numbers, such as "unknown", mark gaps.
+        markers = sorted(t for t in strays if written[t] > 2 and not any(map(str.isdigit, t)))
+        markers = markers if len(markers) <= 3 and len(readable) > 10 else []
+        if not forced and not _mostly(readable, written, ignoring=markers):
+            return None
+        if len(marks) == 2 and len(read["."]) == len(read[","]):
+            example = next((text for text, value in read["."].items() if read[","].get(text) != value), None)
+            mark = self._file_decimal or ("" if example else ".")
+            if not mark:
+                raise DataError(
+                    f"In column {name!r}, {example!r} could have a decimal mark or a thousands separator. "
+                    "Give the decimal mark with --decimal . or --decimal ,"
+                )
+        return Number(column=name, decimal=mark, unit=unit, missing=(*self.missing, *markers))
+
+    def date(self, name: str, column: Column, forced: bool = False) -> Date | None:
+        """An encoder that can read the column, if it holds dates."""
+        if not isinstance(column, Cells):
+            return Date(column=name, missing=self.missing, order=self.reading.date_order)
+        written = self._written(column)
+        # Failing to read a date is slow, so a few values go first.
+        if not forced and all(isnan(parse_date(t, o)) for t in list(written)[:12] for o in ("dmy", "mdy")):
+            return None
+        clear = {text for text in written if not isnan(parse_date(text, None))}
+        unclear = written.keys() - clear
+        read = {order: {t for t in unclear if not isnan(parse_date(t, order))} for order in ("dmy", "mdy")}
+        if not forced and not _mostly(clear | read["dmy"] | read["mdy"], written):
+            return None
+        order = self.reading.date_order
+        if order is None and read["dmy"] != read["mdy"]:
+            order = max(read, key=lambda order: len(read[order]))
+        elif order is None and read["dmy"]:
+            raise DataError(
+                f"In column {name!r}, {min(read['dmy'])!r} could have the day or the month first. "
+                "Give --date-order dmy or --date-order mdy."
+            )
+        return Date(column=name, missing=self.missing, order=order)
+
+    def stand_ins(self, values: np.ndarray) -> list[float]:
+        """Repeated codes such as -999 or -200 that lie far from the other values."""
+        return list(self._stand_ins(values[~np.isnan(values)]))
+
+    def _stand_ins(self, values: np.ndarray) -> Iterator[float]:
+        kept = self.reading.not_missing
+        for extreme in (values.min(initial=np.inf), values.max(initial=-np.inf)):
+            text = spelling(extreme)
+            if _STAND_IN.fullmatch(text) and text not in kept and np.count_nonzero(values == extreme) > 1:
+                distances = np.unique(np.abs(values - extreme))[1:6]
+                if len(distances) > 1 and distances[0] > 3 * (distances[-1] - distances[0]):
+                    yield float(extreme)
+
+    def _written(self, cells: Cells) -> Counter[str]:
+        """Rows by value, without the gaps, for an even sample of the values in sorted order."""
+        order = sorted(range(len(cells.values)), key=lambda i: str(cells.values[i]))
+        counts, written = cells.counts(), Counter[str]()
+        for i in order[:: len(order) // _JUDGED_VALUES + 1]:
+            text = spelling(cells.values[i])
+            if text.casefold() not in GAPS and text not in self.missing:
+                written[text] += int(counts[i])
+        return written
+
+    def _may_group_thousands(self, values: Any) -> bool:
+        """Whether plain floats could be of the form 1.234, which a decimal comma reads as a thousand."""
+        if self.reading.decimal:
+            return self.reading.decimal == ","
+        if self._file_decimal == ".":
+            return False
+        values = values[self.rows][np.isfinite(values[self.rows])]
+        return np.array_equal(values, values.round(3)) and (bool(self._file_decimal) or (values % 1).any())
+
+    @cached_property
+    def _file_decimal(self) -> str | None:
+        """The mark that the table's unambiguous numbers use, or else the one usual in its format."""
+        votes = Counter[str]()
+        for name in filter(self.table.holds_text, self.table.names[:50]):
+            for cell in self.table.sample(name, self.rows[:: len(self.rows) // 100 + 1]):
+                marks = [mark for mark in ".," if not isnan(parse_number(str(cell).strip(), mark)[0])]
+                votes.update(marks if len(marks) == 1 else [])
+        return max(votes, key=votes.__getitem__, default=self.table.decimal)
+
+
+def _mostly(readable: set[str], written: Counter[str], ignoring: list[str] | None = None) -> bool:
+    """Whether the readable values leave only strays: a tenth of the rows, or a single one."""
+    good = sum(written[text] for text in readable)
+    strays = written.total() - good - sum(written[text] for text in ignoring or [])
+    return good > strays and strays <= max(1, good / 9)

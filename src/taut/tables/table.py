@@ -1,0 +1,162 @@
+"""One view of a dataframe, whichever library holds it: names, and columns as encoders want them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from taut.encoding import Cells, Column
+from taut.encoding.cells import find_column, spelling
+from taut.errors import DataError
+from taut.tables.options import MAX_COLUMNS
+
+# Postcodes and the like, which a float would corrupt.
+PADDED_CODE = r"^0\d\d+$"
+_HEAD_ROWS = 1000
+_COMMON_GAPS = ["", "NA", "?", "N/A", "n/a", "NULL", "null"]
+
+
+@dataclass
+class Table(ABC):
+    """`notes` say what the reader did. `decimal` is the format's usual mark, or None if it has none."""
+
+    frame: Any
+    notes: list[str] = field(default_factory=list)
+    decimal: str | None = "."
+
+    def __post_init__(self) -> None:
+        check_width(len(self.frame.columns))
+        self.names = unique_names(self.frame.columns)
+        self._places = {name: i for i, name in enumerate(self.names)}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def find(self, name: str) -> str:
+        """The column that a user means. Those without a name also go by their number."""
+        known = [spelt for spelt in (name, f"column_{name}") if spelt in self._places]
+        return known[0] if known else find_column(name, self.names)
+
+    def column(self, name: str, floats: bool = False) -> Column:
+        """Dates as an array; plain numbers too, if `floats`; anything else as cells."""
+        return self._column(self._place(name), floats)
+
+    def count_empty(self, rows: np.ndarray) -> int:
+        """How many of these rows have nothing in any column."""
+        for name in self.names:
+            if len(rows):
+                rows = rows[[spelling(cell) in ("", "nan") for cell in self.sample(name, rows)]]
+        return len(rows)
+
+    def _place(self, name: str) -> int:
+        return self._places[self.find(name)]
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> "Table":
+        """A table of these rows."""
+
+    @abstractmethod
+    def holds_text(self, name: str) -> bool:
+        """Whether the column's numbers, if it has any, are written out."""
+
+    @abstractmethod
+    def sample(self, name: str, rows: np.ndarray) -> list[Any]:
+        """A few of a column's cells, as they are."""
+
+    @abstractmethod
+    def _column(self, place: int, floats: bool) -> Column: ...
+
+
+class PolarsTable(Table):
+    def take(self, rows: np.ndarray) -> Table:
+        return replace(self, frame=self.frame[rows])
+
+    def holds_text(self, name: str) -> bool:
+        return not self.frame.to_series(self._place(name)).dtype.is_numeric()
+
+    def sample(self, name: str, rows: np.ndarray) -> list[Any]:
+        return self.frame.to_series(self._place(name)).gather(rows).to_list()
+
+    def _column(self, place: int, floats: bool) -> Column:
+        import polars as pl
+
+        series = self.frame.to_series(place)
+        if series.dtype in (pl.Date, pl.Datetime):
+            return series.to_numpy().astype("datetime64[us]")
+        if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
+            series = pl.Series([None if cell is None else str(cell) for cell in series.to_list()])
+        if floats and series.dtype.is_numeric():
+            return series.cast(pl.Float64).to_numpy()
+        if floats and series.dtype == pl.String and (numbers := _plain_floats(series)) is not None:
+            return numbers
+        values = series.unique().drop_nulls()
+        if series.dtype == pl.String:
+            codes = series.cast(pl.Enum(values)).to_physical().cast(pl.Int32)
+        else:
+            codes = series.replace_strict(values, np.arange(len(values)), default=None, return_dtype=pl.Int32)
+        return Cells(values.to_list() + [None] * series.has_nulls(), codes.fill_null(len(values)).to_numpy())
+
+
+class PandasTable(Table):
+    """Read directly, since converting to polars needs PyArrow and fails on columns of mixed types."""
+
+    def take(self, rows: np.ndarray) -> Table:
+        return replace(self, frame=self.frame.iloc[rows])
+
+    def holds_text(self, name: str) -> bool:
+        return self.frame.dtypes.iloc[self._place(name)].kind not in "iuf"
+
+    def sample(self, name: str, rows: np.ndarray) -> list[Any]:
+        return self.frame.iloc[rows, self._place(name)].tolist()
+
+    def _column(self, place: int, floats: bool) -> Column:
+        series = self.frame.iloc[:, place]
+        if series.dtype.kind == "M":
+            return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
+        if floats and series.dtype.kind in "iuf":
+            return series.to_numpy(np.float64, na_value=np.nan)
+        try:
+            codes, values = series.factorize()
+        except TypeError:  # Lists and dicts have no hash.
+            codes, values = series.map(str).factorize()
+        gaps = codes < 0
+        if gaps.any():
+            return Cells([*values.tolist(), None], np.where(gaps, len(values), codes))
+        return Cells(values.tolist(), codes)
+
+
+def _plain_floats(text: Any) -> np.ndarray | None:
+    # The head goes first, to turn most columns of words away early.
+    for part in (text.head(_HEAD_ROWS), text) if len(text) > _HEAD_ROWS else (text,):
+        numbers = part.cast(float, strict=False)
+        if numbers.null_count() > part.null_count():
+            part = part.str.strip_chars()
+            numbers = part.cast(float, strict=False)
+            if not part.filter(numbers.is_null()).drop_nulls().is_in(_COMMON_GAPS).all():
+                return None
+    values = numbers.to_numpy()
+    whole = not (np.modf(values[:_HEAD_ROWS])[0] > 0).any()
+    return None if whole and part.head(_HEAD_ROWS).str.contains(PADDED_CODE).any() else values
+
+
+def unique_names(names: Sequence[Any]) -> list[str]:
+    """Names without padding. An empty one becomes column_<place>, and a repeat gains _2, _3…"""
+    unique: dict[str, None] = {}
+    for place, name in enumerate(names, 1):
+        stem = name = " ".join(str(name).split()) or f"column_{place}"
+        repeats = 1
+        while name in unique:
+            repeats += 1
+            name = f"{stem}_{repeats}"
+        unique[name] = None
+    return list(unique)
+
+
+def check_width(n_columns: int) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise DataError(
+            f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Pass wider data as arrays, or as a LIBSVM or .npz file."
+        )

@@ -1,0 +1,81 @@
+"""What a target column holds, and which task it implies."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from taut.encoding import Cells, Number, Tally, Target
+from taut.encoding.cells import as_cells, describe_tally, level_key, spelling
+from taut.errors import DataError
+from taut.tables.options import Reading
+from taut.tables.roles import count_levels
+from taut.tables.styles import Styles
+from taut.tables.table import Table
+
+_FEW_LABELS = 10
+
+
+def learn_target(
+    table: Table, name: str, reading: Reading, task: str | None, notes: list[str]
+) -> tuple[Target, np.ndarray, np.ndarray]:
+    """How to read the target, the rows that have one, and their values."""
+    styles, tally = Styles(table, np.arange(len(table)), reading), Tally()
+    column = styles.column(name)
+    if not isinstance(column, Cells) and column.dtype.kind == "M":
+        raise DataError(
+            f"The target {name!r} holds dates. Turn them into numbers, such as days since a start."
+        )
+    number = styles.number(name, column, forced=task == "regression")
+    if number and (task == "regression" or not _has_worded_class(number, column)):
+        target = Target(column=name, number=number)
+        rows, y = target.read(lambda *_: column, (), tally)
+        for code in styles.stand_ins(y):
+            raise DataError(
+                f"The target {name!r} is {code:g} in {np.count_nonzero(y == code):,} rows, which looks like "
+                f"a code for a missing value. Give --missing={code:g} to leave those rows out, or "
+                f"--not-missing={code:g} to keep the value."
+            )
+    else:
+        cells = as_cells(column)
+        target = _label_target(name, cells, styles.missing, reading)
+        classes: list[object] = [level for level in count_levels(cells, tuple(target.missing)) if level]
+        spellings = {text for text in map(spelling, cells.values) if level_key(text)} - set(target.missing)
+        if variants := sorted(spellings.difference(classes)):
+            notes.append(f"Labels of {name!r} that differ only in case, like {variants[0]!r}, are one class.")
+        if all(isinstance(cell, bool | np.bool_ | None) for cell in cells.values):
+            classes = [False, True]
+        rows, y = target.read(lambda *_: cells, classes, tally)
+    notes += describe_tally(tally)
+    return target, rows, y
+
+
+def infer_task(y: np.ndarray, most_classes: int) -> str:
+    """Numbers are classes if there are two, or if they count up from 0 or 1 and none is very rare."""
+    if y.dtype.kind not in "iuf":
+        return "classification"
+    values, counts = np.unique(y, return_counts=True)
+    numbered = values[0] in (-1, 0, 1) and (np.diff(values) == 1).all() and len(values) <= most_classes
+    even = counts.min() >= max(2, counts.max() / 20) or len(values) == 3
+    return "classification" if len(values) == 2 or (numbered and even) else "regression"
+
+
+def _has_worded_class(number: Number, column: Cells | np.ndarray) -> bool:
+    """Whether the column is a few labels such as 1, 2 and "3+", where no class must be lost as a stray."""
+    few = isinstance(column, Cells) and len(column.values) <= _FEW_LABELS
+    return few and any(number.value(cell) is None for cell in as_cells(column).values)
+
+
+def _label_target(name: str, cells: Cells, missing: tuple[str, ...], reading: Reading) -> Target:
+    """NA is a class among codes such as EU and APAC, and a gap where it is rare among words."""
+    target = Target(column=name, missing=missing)
+    rows = count_levels(cells, missing)
+    others = [level for level in rows if level not in ("", "NA")]
+    codes = all(o.isupper() and len(o) > 1 and o not in ("TRUE", "FALSE", "YES", "NO") for o in others)
+    if "NA" not in rows or "NA" in reading.not_missing or codes:
+        return target
+    if rows["NA"] > len(cells) / 10 or "" in rows:
+        raise DataError(
+            f"The target {name!r} is NA in {rows['NA']:,} rows, which could be a class or a gap. "
+            "Give --missing NA to leave those rows out, or --not-missing NA to keep the class."
+        )
+    return replace(target, missing=(*missing, "NA"))
