@@ -1,17 +1,27 @@
 """A fitted linear model, and how its scores become predictions."""
 
-from dataclasses import dataclass
+import os
+import warnings
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from taut.encoding import Encoding, Tally, describe_tally
 from taut.errors import UsageError
-from taut.model.scoring import matrix_scores
+from taut.model.origin import Origin
+from taut.model.scoring import any_scores, matrix_scores
 from taut.objective.certificate import Certificate
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Model:
+    """Scores are `coef` (K × d) times a row's features, plus `intercept`.
+
+    `rows` may be a matrix, a dataframe, a path, a list of dicts, or one row as a dict. With an `encoding`,
+    columns are found by name. The result always has one entry for each row.
+    """
+
     coef: np.ndarray
     intercept: np.ndarray
     loss: str
@@ -19,10 +29,35 @@ class Model:
     certificate: Certificate | None
     classes: np.ndarray | None = None
     multiclass: str = "joint"
+    encoding: Encoding | None = None
+    origin: Origin = field(default_factory=Origin)
 
-    def decision_function(self, rows: Any) -> np.ndarray:
-        """Scores: one a row for one output or two classes, otherwise one a row and class."""
-        scores = matrix_scores(rows, self.coef, self.intercept)
+    def __repr__(self) -> str:
+        classes = "" if self.classes is None else f", {len(self.classes)} classes"
+        return f"<taut.Model: loss {self.loss}, {self.coef.shape[1]:,} features{classes}>"
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.classes is None else "classification"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model for `taut.load`. If that fails, a file already at `path` is left as it was."""
+        from taut.model.file import save
+
+        save(self, path)
+
+    def decision_function(self, rows: Any, tally: Tally | None = None) -> np.ndarray:
+        """Scores: one a row for one output or two classes, otherwise one a row and class.
+
+        Odd values, such as unseen categories, are counted in `tally`, or without one are warned of.
+        """
+        if self.encoding is None and type(rows) is np.ndarray:
+            scores = matrix_scores(rows, self.coef, self.intercept)
+        else:
+            oddities = Tally() if tally is None else tally
+            scores = any_scores(self, rows, oddities)
+            for message in describe_tally(oddities) if tally is None and oddities else ():
+                warnings.warn(message, stacklevel=3)
         if scores.shape[1] == 1:
             return scores[:, 0]
         if self.classes is not None and self.multiclass == "ovo":

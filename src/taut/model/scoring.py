@@ -1,12 +1,82 @@
-"""X·Wᵀ + b for a matrix that a user hands over, checked without a pass of its own."""
+"""X·Wᵀ + b for whatever rows a user hands over, checked without a pass of its own."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from taut.encoding import Number, Tally
+from taut.encoding.cells import listed
 from taut.errors import DataError
 
+if TYPE_CHECKING:
+    from taut.model.linear import Model
+    from taut.tables import Arrays, Table
+
 _BLOCK_CELLS = 1 << 16
+
+
+def any_scores(model: "Model", rows: Any, tally: Tally) -> np.ndarray:
+    """The n × K scores of one row, a table, a matrix or a file."""
+    if isinstance(rows, Mapping) and not _holds_columns(rows):
+        if model.encoding is None:
+            raise DataError("This model was fitted on a matrix, and knows no column names. Pass a matrix.")
+        return require_finite((model.encoding.score_row(rows, model.coef, tally) + model.intercept)[None])
+    from taut.tables import Reading, read_batches
+
+    batches = read_batches(rows, Reading(), model.encoding.columns if model.encoding else ())
+    parts = [_batch_scores(model, batch, tally) for batch in batches]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _holds_columns(rows: Mapping[str, Any]) -> bool:
+    return bool(rows) and all(isinstance(v, list | tuple) or getattr(v, "shape", ()) for v in rows.values())
+
+
+def _batch_scores(model: "Model", batch: "Table | Arrays", tally: Tally) -> np.ndarray:
+    from taut.tables import Arrays
+
+    if model.encoding is None:
+        return matrix_scores(_as_matrix(model, batch, tally), model.coef, model.intercept)
+    table = _as_table(model, batch.X) if isinstance(batch, Arrays) else batch
+    with np.errstate(invalid="ignore", over="ignore"):
+        return require_finite(
+            model.encoding.score(table.column, len(table), model.coef, tally) + model.intercept
+        )
+
+
+def _as_matrix(model: "Model", batch: "Table | Arrays", tally: Tally) -> Any:
+    from taut.tables import Arrays
+
+    if not isinstance(batch, Arrays):
+        return np.column_stack([Number(column=n).read(batch.column(n, True), tally) for n in batch.names])
+    if not batch.indexed:
+        return batch.X
+    first, width = model.origin.first_index, model.coef.shape[1]
+    if (batch.X.indices < first).any():
+        raise DataError("The file has an index 0, but the model's indices start at 1. Renumber them.")
+    if batch.X.shape[1] > first + width:
+        rows = int(np.count_nonzero(np.diff(batch.X[:, first + width :].indptr)))
+        tally[f"{first + width} and up", "an index not seen in training, ignored"] += rows
+    X = batch.X[:, first : first + width]
+    X.resize(len(batch), width)
+    return X
+
+
+def _as_table(model: "Model", X: Any) -> Any:
+    """Name a matrix's columns after those of the training table: all its inputs, or just those in use."""
+    from taut.tables import Reading, read
+
+    assert model.encoding is not None
+    X = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+    for names in (list(model.origin.roles), model.encoding.columns):
+        if X.ndim == 2 and X.shape[1] == len(names):
+            columns = X.T.tolist() if X.dtype == object else X.T
+            return read(dict(zip(names, columns, strict=True)), Reading())
+    raise DataError(
+        f"The model needs named columns, or a dense matrix with the {len(names)} columns "
+        f"{listed(names)} in that order."
+    )
 
 
 def matrix_scores(rows: Any, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
