@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from taut.estimators import LinearClassifier, LinearRegressor
     from taut.model import Model, load
     from taut.objective.certificate import Certificate
-    from taut.study import Study, fit
+    from taut.study import Study, evaluate, fit
 
 __version__ = "0.1.0"
 
@@ -21,6 +21,7 @@ __all__ = [
     "Model",
     "Study",
     "UsageError",
+    "evaluate",
     "fit",
     "load",
 ]
@@ -35,6 +36,7 @@ _HOMES = {
     "Model": "model",
     "Study": "study",
     "UsageError": "errors",
+    "evaluate": "study",
     "fit": "study",
     "load": "model",
 }

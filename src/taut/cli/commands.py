@@ -1,0 +1,256 @@
+"""fit, predict, evaluate and show."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+import taut
+from taut.cli import console
+from taut.cli.options import (
+    Data,
+    Header,
+    Json,
+    ModelFile,
+    Quiet,
+    Separator,
+    Sheet,
+    TextEncoding,
+    Weight,
+    layout,
+    option,
+    parse_alpha,
+    parse_class_weight,
+    parse_pairs,
+)
+
+if TYPE_CHECKING:
+    from taut.study import Study
+
+# Plain help: Rich would take longer to import than all the rest.
+app = typer.Typer(
+    name="taut",
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        console.show(f"taut {taut.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def overview(
+    version: Annotated[bool, Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Fit linear models to a proven optimum, and learn how well they will do on new data.
+
+    \b
+    Examples:
+      taut fit sample:wine
+      taut fit houses.csv --target price -o price.taut
+      taut predict price.taut new.csv --keep id
+    """
+
+
+@app.command()
+def fit(
+    data: Data,
+    target: Annotated[str | None, option("COL", "The column to predict.", "--target", "-t")] = None,
+    output: Annotated[str | None, option("MODEL", "Save the model here.", "--output", "-o")] = None,
+    test: Annotated[str | None, option("FILE", "Test on this file. Default: a fifth of DATA.")] = None,
+    task: Annotated[str | None, option("NAME", "regression or classification. Default: inferred.")] = None,
+    loss: Annotated[
+        str | None,
+        option(
+            "NAME",
+            "Regression: squared (default), huber, absolute, quantile. "
+            "Classification: logistic (default), hinge, squared_hinge, hard_margin.",
+        ),
+    ] = None,
+    alpha: Annotated[
+        str | None, option("A", "The penalty: a number, a list a,b,c to try, or auto (default).")
+    ] = None,
+    l1_ratio: Annotated[
+        float | None, option("R", "The L1 share of the penalty: 0 is ridge (default), 1 lasso.")
+    ] = None,
+    multiclass: Annotated[str | None, option("NAME", "joint (default), ovr or ovo.")] = None,
+    quantile: Annotated[float | None, option("Q", "The level of the quantile loss. Default: 0.5.")] = None,
+    beta: Annotated[
+        float | None, option("B", "Where the huber loss turns linear. Default: from the residuals.")
+    ] = None,
+    max_norm: Annotated[
+        float | None, option("R", "The largest length that the coefficients may have.")
+    ] = None,
+    weight: Weight = None,
+    class_weight: Annotated[
+        list[str] | None, option("LABEL=W", "A class's weight (repeatable), or balanced.")
+    ] = None,
+    standardize: Annotated[
+        bool | None,
+        Option(help="Penalise numbers on one scale. Default: all but sparse matrices.", show_default=False),
+    ] = None,
+    cv: Annotated[int | None, option("K", "The number of folds for choosing alpha. Default: 5.")] = None,
+    tol: Annotated[float | None, option("GAP", "The relative gap to prove. Default: 1e-6.")] = None,
+    max_passes: Annotated[int | None, option("N", "Stop after this many passes over the data.")] = None,
+    seed: Annotated[int | None, option("N", "Seeds the test set and the folds. Default: 0.")] = None,
+    drop: Annotated[list[str] | None, option("COL", "Ignore a column (repeatable).")] = None,
+    role: Annotated[
+        list[str] | None, option("COL=ROLE", "number, category, date, text or ignored (repeatable).")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, option("VALUE", "A further value that means none (repeatable).")
+    ] = None,
+    not_missing: Annotated[
+        list[str] | None, option("VALUE", "A value such as -999 or NA that is real.")
+    ] = None,
+    decimal: Annotated[str | None, option("MARK", "The decimal mark, . or , Default: detected.")] = None,
+    date_order: Annotated[str | None, option("ORDER", "dmy or mdy, for dates such as 03/04/2024.")] = None,
+    separator: Separator = None,
+    encoding: TextEncoding = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Tune and fit a model, and test it on held-out rows.
+
+    \b
+    Examples:
+      taut fit census.csv.gz --target income -o income.taut
+      taut fit sales.xlsx --target revenue --loss huber --role store=category
+      taut fit train.svm --test test.svm --loss hinge --json
+    """
+    _check_output(output, data, test)
+    options: dict[str, Any] = layout(separator, encoding, header, sheet) | {
+        "test": test,
+        "task": task,
+        "loss": loss,
+        "alpha": None if alpha is None else parse_alpha(alpha),
+        "l1_ratio": l1_ratio,
+        "multiclass": multiclass,
+        "quantile": quantile,
+        "beta": beta,
+        "max_norm": max_norm,
+        "weight": weight,
+        "class_weight": parse_class_weight(class_weight) if class_weight else None,
+        "standardize": standardize,
+        "cv": cv,
+        "tol": tol,
+        "max_passes": max_passes,
+        "random_state": seed,
+        "drop": drop,
+        "roles": parse_pairs(role or [], "--role takes COLUMN=ROLE"),
+        "missing": missing,
+        "not_missing": not_missing,
+        "decimal": decimal,
+        "date_order": date_order,
+    }
+    with console.working("Fitting", quiet):
+        study = taut.fit(
+            data, target, **{name: value for name, value in options.items() if value is not None}
+        )
+    if output:
+        study.model.save(output)
+    _show_study(study, as_json, quiet)
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    data: Data,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability, as p_<class>.")] = False,
+    keep: Annotated[list[str] | None, option("COL", "Copy a column to the output (repeatable).")] = None,
+    output: Annotated[
+        str | None, option("FILE", "Write here instead of standard output.", "--output", "-o")
+    ] = None,
+    separator: Separator = None,
+    encoding: TextEncoding = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    quiet: Quiet = False,
+) -> None:
+    """Write a prediction for each row, as CSV.
+
+    \b
+    Examples:
+      taut predict income.taut people.csv --proba --keep id -o scored.csv
+      cat people.csv | taut predict income.taut -
+    """
+    from taut.model.atomic import replacing
+    from taut.report import prediction_csv
+    from taut.tables import Reading
+
+    _check_output(output, data, model)
+    notes: list[str] = []
+    reading = Reading(**layout(separator, encoding, header, sheet))
+    parts = prediction_csv(taut.load(model), data, reading, proba, keep or [], notes)
+    if output:
+        with console.working("Predicting", quiet), replacing(output) as stream:
+            stream.writelines(part.encode() for part in parts)
+    else:
+        console.show_csv(parts)
+    console.say("warning", [] if quiet else notes)
+
+
+@app.command()
+def evaluate(
+    model: ModelFile,
+    data: Data,
+    target: Annotated[
+        str | None, option("COL", "The true values. Default: as in training.", "--target", "-t")
+    ] = None,
+    weight: Weight = None,
+    separator: Separator = None,
+    encoding: TextEncoding = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Score a saved model on rows whose target is known.
+
+    \b
+    Example:
+      taut evaluate income.taut last_month.csv
+    """
+    with console.working("Scoring", quiet):
+        study = taut.evaluate(
+            taut.load(model), data, target, weight=weight, **layout(separator, encoding, header, sheet)
+        )
+    _show_study(study, as_json, quiet)
+
+
+@app.command()
+def show(model: ModelFile, as_json: Json = False) -> None:
+    """Print a saved model's certificate, columns and largest effects."""
+    from taut.report import describe_model, model_as_dict
+
+    loaded = taut.load(model)
+    if as_json:
+        console.show_json(model_as_dict(loaded))
+    else:
+        console.show(describe_model(loaded))
+
+
+def _check_output(output: str | None, *sources: Any) -> None:
+    from taut.model.atomic import check_output
+    from taut.tables import expand_paths
+
+    if output is not None:
+        inputs: list[Any] = [path for source in sources for path in expand_paths(source)]
+        check_output(output, inputs + ([sys.stdin.fileno()] if "-" in sources else []))
+
+
+def _show_study(study: "Study", as_json: bool, quiet: bool) -> None:
+    if as_json:
+        console.show_json(study.to_dict())
+    else:
+        console.show(study.summary())
+    console.say("warning", [] if quiet else study.warnings)

@@ -1,0 +1,59 @@
+"""Signs that a test score is better than new data will bear out."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from taut.encoding import Cells, Column
+
+_JUDGED_ROWS = 4000
+_FEWEST_ROWS = 30
+
+
+def find_giveaways(columns: Mapping[str, Column], y: np.ndarray, classifies: bool) -> list[str]:
+    """Warnings about columns that alone all but determine the target."""
+    rows = np.arange(0, len(y), len(y) // _JUDGED_ROWS + 1)
+    y = np.unique(y[rows], return_inverse=True)[1] if classifies else y[rows]
+    if len(y) < _FEWEST_ROWS or y.min() == y.max():
+        return []
+    return [
+        f"Column {name!r} alone gives the target away. If it is not known when predicting, --drop it."
+        for name, column in columns.items()
+        if _determines(column[rows], y, classifies)
+    ]
+
+
+def _determines(column: Column, y: np.ndarray, classifies: bool) -> bool:
+    """Whether rows that are neighbours by the column have nearly the same target."""
+    x = column.codes if isinstance(column, Cells) else column
+    # Ties are shuffled, or a file sorted by its target would make every coarse column look telling.
+    shuffle = np.random.default_rng(0).permutation(len(x))
+    order = shuffle[np.argsort(x[shuffle], kind="stable")]
+    x, y = x[order], y[order]
+    neighbours = x[1:] == x[:-1] if isinstance(column, Cells) else np.ones(len(x) - 1, dtype=bool)
+    if neighbours.sum() < len(y) / 2:
+        return False
+    steps = np.diff(y)[neighbours]
+    if not classifies:
+        return bool(np.median(np.abs(steps)) < 4 * np.ptp(y) / len(y) and np.mean(steps**2) < y.var() / 200)
+    by_chance = len(steps) * (1 - np.square(np.bincount(y) / len(y)).sum())
+    boundaries = 0 if isinstance(column, Cells) else y.max()
+    return bool(
+        by_chance > 10 and np.count_nonzero(steps) <= min(boundaries + by_chance / 100, by_chance / 4)
+    )
+
+
+def find_repeats(columns: Iterable[Column], train: np.ndarray, test: np.ndarray) -> list[str]:
+    """A warning if `test` rows equal `train` rows in all these columns, judged by 64-bit hashes."""
+    hashes = np.zeros(1, dtype=np.uint64)
+    for column in columns:
+        bits = column.codes.astype(np.uint64) if isinstance(column, Cells) else column.view(np.uint64)
+        hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(29)
+    seen = np.sort(hashes[train])
+    count = np.count_nonzero(seen.take(np.searchsorted(seen, hashes[test]), mode="clip") == hashes[test])
+    message = (
+        f"{count:,} of {len(test):,} test rows also occur among the training rows. "
+        "If they are copies, remove them: they flatter the test score."
+    )
+    return [message] if count else []

@@ -1,0 +1,14 @@
+"""Results as terminal text, as JSON, and as CSV."""
+
+from taut.report.data import model_as_dict, results_as_dict
+from taut.report.predictions import prediction_csv
+from taut.report.text import describe_model, describe_results, printable
+
+__all__ = [
+    "describe_model",
+    "describe_results",
+    "model_as_dict",
+    "prediction_csv",
+    "printable",
+    "results_as_dict",
+]

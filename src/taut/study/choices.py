@@ -1,0 +1,113 @@
+"""What a study decides for itself when the user has not: the task, the split, and Huber's beta."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from taut.encoding.cells import level_key, spelling
+from taut.errors import DataError, UsageError
+from taut.tables.options import MAX_CLASSES
+from taut.training import Settings, split_folds, train
+
+DEFAULT_LOSS = {"regression": "squared", "classification": "logistic"}
+TEST_ONE_IN = 5
+FEWEST_ROWS = 10
+_PILOT_ROWS = 20_000
+
+
+def implied_task(task: str | None, loss: str | None, options: Mapping[str, Any]) -> str | None:
+    """The task that the options settle, if they do. A wrong option is refused before any data is read."""
+    if task not in (None, *DEFAULT_LOSS):
+        raise UsageError(f"The task must be regression or classification, not {task!r}.")
+    if unknown := options.keys() - {field.name for field in fields(Settings)}:
+        raise UsageError(f"There is no option {min(unknown)!r}.")
+    needs = {"quantile": "quantile", "beta": "huber"}
+    for option in options.keys() & needs:
+        if loss != needs[option]:
+            raise UsageError(f"The option {option} belongs to the loss {needs[option]!r}. Choose that loss.")
+    if options.keys() & {"class_weight", "multiclass"}:
+        if task == "regression":
+            raise UsageError("class_weight and multiclass are for classification, not regression.")
+        task = "classification"
+    # `standardize` and `scoring` are judged later, since they depend on the data.
+    early = {name: value for name, value in options.items() if name not in ("standardize", "scoring")}
+    settings = Settings(loss=loss or DEFAULT_LOSS[task or "regression"], **early)
+    if loss is None:
+        return task
+    by_loss = "classification" if settings.classifies else "regression"
+    if task not in (None, by_loss):
+        raise UsageError(f"The loss {loss!r} is for {by_loss}, but the other options are for {task}.")
+    return by_loss
+
+
+def checked_target(y: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """`y` as the task needs it, and for classification each row's class as a code."""
+    if task == "regression":
+        if y.dtype.kind not in "biuf":
+            raise DataError(f"Regression needs numbers, but the target holds {y[:1].tolist()[0]!r}.")
+        if y.min() == y.max():
+            raise DataError(f"The target is {y[0]:g} in every row, so there is nothing to predict.")
+        return y.astype(float), None
+    if y.dtype.kind == "f" and np.array_equal(y, y.round().clip(-(2**53), 2**53)):
+        y = y.astype(np.int64)
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise DataError(f"The target has one class, {classes.tolist()[0]!r}, so there is nothing to predict.")
+    if len(classes) > min(MAX_CLASSES, max(2, len(y) / 2)):
+        raise DataError(
+            f"The target has {len(classes):,} different values, such as {classes.tolist()[0]!r}, in "
+            f"{len(y):,} rows. The limit is {MAX_CLASSES:,} classes, with two rows each on average. "
+            "For numbers, give --task regression."
+        )
+    return y, codes
+
+
+def hold_out(n_rows: int, codes: np.ndarray | None, seed: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Training and test rows, stratified. A class's only row is for training."""
+    if n_rows < FEWEST_ROWS:
+        raise DataError(
+            f"Only {n_rows} rows have a target, and training and testing need {FEWEST_ROWS}. "
+            "To fit without testing, use taut.LinearRegressor or taut.LinearClassifier."
+        )
+    held_out = np.zeros(n_rows, dtype=bool)
+    held_out[split_folds(n_rows, TEST_ONE_IN, codes, seed)[0][1]] = True
+    if codes is not None:
+        held_out &= np.bincount(codes)[codes] > 1
+    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+
+def by_label(class_weight: Mapping[Any, float], y: np.ndarray) -> dict[Any, float]:
+    """The same weights under the labels of `y`, so that "1" from a command line is the class 1."""
+    labels = {level_key(spelling(label)): label for label in np.unique(y).tolist()}
+    return {labels.get(level_key(spelling(key)), key): weight for key, weight in class_weight.items()}
+
+
+def robust_beta(X: Any, y: np.ndarray, weights: np.ndarray, settings: Settings) -> float:
+    """1.345 robust standard deviations of the residuals, which is 95% efficient under normal noise.
+
+    The residuals are those of pilot fits, on held-out rows so that wide data does not shrink them to nothing.
+    """
+    rows = np.random.default_rng(settings.random_state).permutation(len(y))[:_PILOT_ROWS]
+    held_out, fitted = np.sort(rows[: len(rows) // 3]), np.sort(rows[len(rows) // 3 :])
+    # In units of y's own scale, one small penalty suits all data.
+    unit = scale = _robust_scale(y) or 1.0
+    for _ in range(4):
+        pilot = replace(
+            settings, alpha=0.01 / len(fitted), l1_ratio=0.0, max_norm=None, tol=1e-4, beta=scale / unit
+        )
+        model = train(X[fitted], y[fitted] / unit, pilot, weights[fitted]).model
+        previous, scale = (
+            scale,
+            max(_robust_scale(y[held_out] - unit * model.predict(X[held_out])), 1e-6 * unit),
+        )
+        if scale > 0.7 * previous:
+            break
+    return 1.345 * scale
+
+
+def _robust_scale(values: np.ndarray) -> float:
+    deviations = np.abs(values - np.median(values))
+    # Where most values tie, the median deviation is zero.
+    return float(1.4826 * np.median(deviations) or 1.2533 * deviations.mean())

@@ -1,0 +1,167 @@
+"""Rows with their true values and weights, from a file, a dataframe or arrays."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from taut.encoding import Tally, Target, describe_tally
+from taut.encoding.cells import listed
+from taut.errors import DataError, UsageError
+from taut.model import Model
+from taut.tables import Arrays, Reading, Table, read
+from taut.tables.styles import Styles
+from taut.tables.targets import learn_target
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`y` and `weights` belong to the given `rows` of the `source`. `reserved` columns are no inputs."""
+
+    source: Table | Arrays
+    rows: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    target: Target | None = None
+    reserved: list[str] = field(default_factory=list)
+    dropped: int = 0
+
+    def __getitem__(self, part: np.ndarray) -> "Examples":
+        return replace(self, rows=self.rows[part], y=self.y[part], weights=self.weights[part])
+
+
+def training_examples(
+    data: Any, target: Any, weight: Any, reading: Reading, task: str | None, notes: list[str]
+) -> Examples:
+    source = _read(data, reading, [name for name in (target, weight) if isinstance(name, str)], notes)
+    if target is None and isinstance(data, str) and data.startswith("sample:"):
+        target = "target"
+    if isinstance(source, Table) and isinstance(target, str):
+        column, rows, y = learn_target(source, source.find(target), reading, task, notes)
+        return _examples(source, rows, y, column, weight, reading, notes)
+    return _examples(source, *_given_values(source, target), None, weight, reading, notes)
+
+
+def test_examples(
+    model: Model, data: Any, target: Any, weight: Any, reading: Reading, notes: list[str]
+) -> Examples:
+    """Read as the model's training rows were."""
+    column = model.origin.target
+    if isinstance(target, str) and column:
+        column = replace(
+            column, column=target, number=column.number and replace(column.number, column=target)
+        )
+    expected = [*(model.encoding.columns if model.encoding else ()), *([column.column] if column else ())]
+    if column is None or not (target is None or isinstance(target, str)):
+        return training_examples(data, target, weight, reading, model.task, notes)
+    source, tally = _read(data, reading, expected, notes), Tally()
+    if not isinstance(source, Table):
+        raise DataError(
+            f"The model was fitted on a table, so it needs one with the column {column.column!r}."
+        )
+    rows, y = column.read(source.column, () if model.classes is None else model.classes.tolist(), tally)
+    notes += describe_tally(tally)
+    return _examples(source, rows, y, column, weight, reading, notes)
+
+
+def _read(data: Any, reading: Reading, expected: list[str], notes: list[str]) -> Table | Arrays:
+    source = read(data, reading, expected)
+    notes += source.notes
+    if isinstance(source, Arrays):
+        source = replace(source, X=_as_matrix(source.X))
+    if not len(source):
+        raise DataError("The data has no rows.")
+    return source
+
+
+def _as_matrix(X: Any) -> Any:
+    try:
+        X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
+        X = (
+            X
+            if X.dtype.kind in "biuf"
+            else X.astype(float, casting="same_kind" if X.dtype.kind == "c" else "unsafe")
+        )
+    except (TypeError, ValueError) as error:
+        raise DataError(f"X must be a matrix of numbers, or a dataframe: {error}.") from None
+    if X.ndim != 2 or not X.shape[1]:
+        raise DataError(f"X must have rows and columns, but has shape {X.shape}.")
+    values = X.data if hasattr(X, "tocsr") else X
+    # Checked before the split, which would renumber the rows. A sum needs no copy.
+    with np.errstate(invalid="ignore", over="ignore"):
+        if not np.isfinite(values.sum(dtype=float)) and not np.isfinite(values).all():
+            row = np.argmin(np.isfinite(X @ np.zeros(X.shape[1])))
+            raise DataError(
+                f"Row {row} of X (counting from 0) holds NaN or infinity. Pass a dataframe to fill gaps."
+            )
+    return X
+
+
+def _given_values(source: Table | Arrays, values: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a value, and their values, where these come beside the data."""
+    if isinstance(source, Arrays) and (values is None or (isinstance(values, str) and source.y is not None)):
+        values = source.y
+    if values is None or isinstance(values, str):
+        if isinstance(source, Table):
+            names = listed(source.names)
+            raise UsageError(f"Name the column to predict with --target. The columns are {names}.")
+        raise UsageError("A matrix has no named columns. Pass the values to predict, as in taut.fit(X, y).")
+    y = _one_a_row(np.asarray(values), len(source), "y")
+    if y.dtype != object:
+        rows = np.flatnonzero(y == y)
+    else:
+        rows = np.flatnonzero([str(value) not in ("None", "nan", "<NA>") for value in y])
+    y = np.array(y[rows].tolist()) if y.dtype == object else y[rows]
+    if y.dtype.kind == "f" and np.isinf(y).any():
+        raise DataError(
+            f"Row {rows[np.isinf(y).argmax()]} of y (counting from 0) is infinite. Correct or remove it."
+        )
+    return rows, y
+
+
+def _one_a_row(values: np.ndarray, n_rows: int, name: str) -> np.ndarray:
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise DataError(
+            f"{name} must hold one value for each of {n_rows:,} rows, but has shape {values.shape}."
+        )
+    return values.ravel()
+
+
+def _examples(
+    source: Table | Arrays,
+    rows: np.ndarray,
+    y: np.ndarray,
+    target: Target | None,
+    weight: Any,
+    reading: Reading,
+    notes: list[str],
+) -> Examples:
+    """Add the weights, and leave out the rows that have none."""
+    reserved = [target.column] if target else []
+    unlabelled = len(source) - len(rows)
+    if isinstance(source, Table):
+        unlabelled -= source.count_empty(np.setdiff1d(np.arange(len(source)), rows, assume_unique=True))
+    if unlabelled:
+        marked = " (NA counts as none; --not-missing NA keeps it)" * bool(target and "NA" in target.missing)
+        notes.append(f"{unlabelled:,} rows have no target{marked}, and were left out.")
+    if isinstance(weight, str):
+        if not isinstance(source, Table):
+            raise UsageError("--weight names a column, but this data has no named columns.")
+        reserved.append(name := source.find(weight))
+        styles = Styles(source, rows, reading)
+        number = styles.number(name, column := styles.column(name), forced=True)
+        weights = number.read(column, Tally()) if number else np.full(len(rows), np.nan)
+    else:
+        given = np.ones(len(source)) if weight is None else np.asarray(weight, dtype=float)
+        weights = _one_a_row(given, len(source), "weight")[rows]
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise DataError(
+            f"Weights must be numbers, 0 or more, but that of data row {rows[bad.argmax()] + 1:,} is "
+            f"{weights[bad.argmax()]}. Correct or remove it."
+        )
+    if not weights.any():
+        raise DataError(
+            "No row has both a target and a weight above 0." if len(rows) else "No row has a target."
+        )
+    dropped = unlabelled + int(np.count_nonzero(weights == 0))
+    return Examples(source, rows, y, weights, target, reserved, dropped)[weights > 0]
