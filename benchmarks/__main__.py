@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--data", metavar="DIR", type=Path, default=Source.directory, help="where the real data is")
     add("--seed", type=int, default=0, help="of the generated data")
     add("--scale", type=float, default=1.0, help="share of each input's rows to use")
-    add("--limit", type=float, default=60, help="most seconds for one fit")
+    add("--limit", type=float, default=90, help="most seconds for one fit")
     add("--budget", type=float, default=5, help="seconds per input after which no further peer starts")
     return parser.parse_args()
 

@@ -177,5 +177,8 @@ class Race:
                 previous_excess = excess
             if tight_enough > LAST_RUNG:
                 rung = min(rung + step, LAST_RUNG)
+            elif 0 <= first_rung - rung < 2:
+                # A first rung that is enough came from an earlier race, and is seldom far off.
+                rung -= 1
             else:
-                rung = rung - 1 if rung == first_rung else (too_loose + tight_enough) // 2
+                rung = (too_loose + tight_enough) // 2
