@@ -74,7 +74,11 @@ class Problem:
         """The unfitted taut estimator for this problem."""
         import taut
 
-        options = {"loss": self.loss, "fit_intercept": self.fit_intercept, "tol": tol or self.accuracy}
+        options: dict[str, Any] = {
+            "loss": self.loss,
+            "fit_intercept": self.fit_intercept,
+            "tol": tol or self.accuracy,
+        }
         if self.loss != "hard_margin":
             options |= {"alpha": self.alpha, "l1_ratio": self.l1_ratio}
         if self.loss == "quantile":
