@@ -41,8 +41,8 @@ class Category:
 
     @cached_property
     def _index(self) -> dict[str, int]:
-        index = dict.fromkeys(map(level_key, self.rare), len(self.levels))
-        index.update((level_key(level), i) for i, level in enumerate(self.levels))
+        places = chain(enumerate(self.levels), ((len(self.levels), level) for level in self.rare))
+        index = {level_key(spelling(level)): place for place, level in places}
         # One reader's "NA" is another's empty cell.
         for seen, unseen in (("", "NA"), ("NA", "")):
             if seen in index:

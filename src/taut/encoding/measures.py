@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from math import isfinite, isnan, nan, tau
@@ -154,6 +155,8 @@ class Number(Measure):
         return [x if absent is False else np.where(absent, self.mean, x), *[gap] * self.gaps, *hits]
 
     def value(self, cell: Any) -> float | None:
+        if isinstance(cell, timedelta):
+            cell = cell.total_seconds()
         # The decimal mark concerns text alone.
         if isinstance(cell, _NATIVE_NUMBERS) and isfinite(cell):
             return nan if cell in self._missing_values else float(cell)

@@ -1,7 +1,7 @@
 """The results of a study: test scores beside a baseline, effects, and signs that a score flatters."""
 
 from taut.evaluation.effects import Effect, feature_spread, largest_effects
-from taut.evaluation.leaks import find_giveaways, find_repeats
+from taut.evaluation.leaks import find_giveaways, find_repeats, hash_rows
 from taut.evaluation.results import Results, baseline_of, score_test
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "feature_spread",
     "find_giveaways",
     "find_repeats",
+    "hash_rows",
     "largest_effects",
     "score_test",
 ]

@@ -1,10 +1,13 @@
 """Signs that a test score is better than new data will bear out."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from taut.encoding import Cells, Column
+from taut.encoding import Cells, Column, Encoding, Tally
+from taut.encoding.cells import as_cells, spelling
+from taut.encoding.measures import Measure
+from taut.encoding.table import Fetch
 
 _JUDGED_ROWS = 4000
 _FEWEST_ROWS = 30
@@ -43,15 +46,28 @@ def _determines(column: Column, y: np.ndarray, classifies: bool) -> bool:
     )
 
 
-def find_repeats(columns: Iterable[Column], train: np.ndarray, test: np.ndarray) -> list[str]:
-    """A warning if `test` rows equal `train` rows in all these columns, judged by 64-bit hashes."""
-    hashes = np.zeros(1, dtype=np.uint64)
-    for column in columns:
-        bits = column.codes.astype(np.uint64) if isinstance(column, Cells) else column.view(np.uint64)
-        hashes = (hashes ^ bits) * np.uint64(0x9E3779B97F4A7C15)
+def hash_rows(encoding: Encoding, fetch: Fetch, y: np.ndarray) -> np.ndarray:
+    """64 bits a row, the same for rows that agree in the target and in every column in use."""
+    hashes = _bits(y.astype(float) if y.dtype.kind in "biuf" else as_cells(y))
+    for encoder in encoding.encoders:
+        column = fetch(encoder.column, encoder.takes_floats)
+        column = encoder.read(column, Tally()) if isinstance(encoder, Measure) else as_cells(column)
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
-    seen = np.sort(hashes[train])
-    count = np.count_nonzero(seen.take(np.searchsorted(seen, hashes[test]), mode="clip") == hashes[test])
+        hashes += _bits(column)
+    return hashes
+
+
+def _bits(column: Column) -> np.ndarray:
+    if isinstance(column, Cells):
+        return np.array([hash(spelling(cell)) for cell in column.values]).view(np.uint64)[column.codes]
+    return column.view(np.uint64)
+
+
+def find_repeats(train: np.ndarray, test: np.ndarray) -> list[str]:
+    """A warning if any `test` rows are also `train` rows, given their hashes."""
+    seen = np.sort(train)
+    count = np.count_nonzero(seen.take(np.searchsorted(seen, test), mode="clip") == test)
     message = (
         f"{count:,} of {len(test):,} test rows also occur among the training rows. "
         "If they are copies, remove them: they flatter the test score."

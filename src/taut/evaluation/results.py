@@ -1,15 +1,19 @@
 """Scoring a model, and the trivial model beside it, on rows that it has not seen."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from taut import metrics
+from taut.encoding.cells import listed
 from taut.errors import DataError
 from taut.metrics import Score
 from taut.model import Model
 from taut.objective.certificate import Certificate
+
+if TYPE_CHECKING:
+    from taut.training import Settings
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -40,13 +44,17 @@ class Results:
         return dict(self.model.origin.roles)
 
 
-def baseline_of(y: np.ndarray, weights: np.ndarray, classifies: bool, quantile: float | None) -> list[float]:
-    """The best constant prediction: the classes' shares, a quantile if one is given, or the mean."""
-    if classifies:
-        return (np.bincount(np.unique(y, return_inverse=True)[1], weights) / weights.sum()).tolist()
-    if quantile is None:
-        return [float(np.average(y, weights=weights))]
-    return [float(np.quantile(y, quantile, weights=weights, method="inverted_cdf"))]
+def baseline_of(
+    y: np.ndarray, weights: np.ndarray, classes: np.ndarray | None, settings: "Settings"
+) -> list[float]:
+    """The constant prediction that suits the loss: the classes' shares, a quantile or the mean."""
+    if classes is not None:
+        labels, codes = np.unique(y, return_inverse=True)
+        totals = np.bincount(codes, weights)[np.isin(labels, classes)]  # A class of weight 0 is not fitted.
+        return (totals / totals.sum()).tolist()
+    if quantile := {"absolute": 0.5, "quantile": settings.quantile}.get(settings.loss):
+        return [float(np.quantile(y, quantile, weights=weights, method="inverted_cdf"))]
+    return [float(np.average(y, weights=weights))]
 
 
 def score_test(
@@ -104,4 +112,6 @@ def _class_codes(classes: np.ndarray, y: np.ndarray, notes: list[str]) -> np.nda
             known = ", ".join(map(repr, classes[:10].tolist()))
             raise DataError(f"{problem} Spell the classes as in training: {known}.")
         notes.append(f"{problem} They count as errors in the accuracy, and are left out of the other scores.")
+    if absent := np.delete(classes, codes[codes >= 0]).tolist():
+        notes.append(f"The scores say nothing of classes that no test row has: {listed(absent, 8)}.")
     return codes

@@ -18,6 +18,8 @@ _BLOCK_CELLS = 1 << 16
 
 def any_scores(model: "Model", rows: Any, tally: Tally) -> np.ndarray:
     """The n × K scores of one row, a table, a matrix or a file."""
+    if model.encoding and hasattr(rows, "iloc") and rows.ndim == 1:  # One row of a pandas frame.
+        rows = rows.to_dict()
     if isinstance(rows, Mapping) and not _holds_columns(rows):
         if model.encoding is None:
             raise DataError("This model was fitted on a matrix, and knows no column names. Pass a matrix.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from taut.encoding.cells import level_key, spelling
 from taut.errors import DataError, UsageError
+from taut.study.features import Features
 from taut.tables.options import MAX_CLASSES
 from taut.training import Settings, split_folds, train
 
@@ -31,8 +32,7 @@ def implied_task(task: str | None, loss: str | None, options: Mapping[str, Any])
         if task == "regression":
             raise UsageError("class_weight and multiclass are for classification, not regression.")
         task = "classification"
-    # `standardize` and `scoring` are judged later, since they depend on the data.
-    early = {name: value for name, value in options.items() if name not in ("standardize", "scoring")}
+    early = {name: value for name, value in options.items() if name != "scoring"}  # That depends on the task.
     settings = Settings(loss=loss or DEFAULT_LOSS[task or "regression"], **early)
     if loss is None:
         return task
@@ -42,14 +42,14 @@ def implied_task(task: str | None, loss: str | None, options: Mapping[str, Any])
     return by_loss
 
 
-def checked_target(y: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """`y` as the task needs it, and for classification each row's class as a code."""
+def checked_target(y: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+    """`y` as the task needs it, and for classification the classes and each row's place among them."""
     if task == "regression":
         if y.dtype.kind not in "biuf":
             raise DataError(f"Regression needs numbers, but the target holds {y[:1].tolist()[0]!r}.")
         if y.min() == y.max():
             raise DataError(f"The target is {y[0]:g} in every row, so there is nothing to predict.")
-        return y.astype(float), None
+        return y.astype(float), None, None
     if y.dtype.kind == "f" and np.array_equal(y, y.round().clip(-(2**53), 2**53)):
         y = y.astype(np.int64)
     classes, codes = np.unique(y, return_inverse=True)
@@ -61,7 +61,7 @@ def checked_target(y: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray | N
             f"{len(y):,} rows. The limit is {MAX_CLASSES:,} classes, with two rows each on average. "
             "For numbers, give --task regression."
         )
-    return y, codes
+    return y, classes, codes
 
 
 def hold_out(n_rows: int, codes: np.ndarray | None, seed: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -78,13 +78,37 @@ def hold_out(n_rows: int, codes: np.ndarray | None, seed: int | None) -> tuple[n
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 
-def by_label(class_weight: Mapping[Any, float], y: np.ndarray) -> dict[Any, float]:
-    """The same weights under the labels of `y`, so that "1" from a command line is the class 1."""
-    labels = {level_key(spelling(label)): label for label in np.unique(y).tolist()}
-    return {labels.get(level_key(spelling(key)), key): weight for key, weight in class_weight.items()}
+def settings_for(
+    features: Features, y: np.ndarray, weights: np.ndarray, loss: str, options: Mapping[str, Any]
+) -> Settings:
+    chosen: dict[str, Any] = {"alpha": None if loss == "hard_margin" else "auto", **options}
+    # A table's indicators stay unscaled even on request.
+    asked = options.get("standardize")
+    if asked is None or (asked and features.encoding):
+        chosen["standardize"] = features.scaled
+    if isinstance(by_class := options.get("class_weight"), Mapping):
+        # "1" from a command line means the class 1.
+        labels = {level_key(spelling(label)): label for label in np.unique(y).tolist()}
+        chosen["class_weight"] = {labels.get(level_key(spelling(k)), k): w for k, w in by_class.items()}
+    settings = Settings(loss=loss, **chosen)
+    if loss == "huber" and "beta" not in options:
+        return replace(settings, beta=_robust_beta(features.X, y, weights, settings))
+    return settings
 
 
-def robust_beta(X: Any, y: np.ndarray, weights: np.ndarray, settings: Settings) -> float:
+def notable(settings: Settings) -> dict[str, Any]:
+    """The settings that, with the loss and alpha, say which objective was minimised."""
+    shaping = {
+        "l1_ratio": settings.l1_ratio,
+        "beta": settings.loss == "huber" and settings.beta,
+        "quantile": settings.loss == "quantile" and settings.quantile,
+        "max_norm": settings.max_norm,
+        "multiclass": settings.multiclass != "joint" and settings.multiclass,
+    }
+    return {name: value for name, value in shaping.items() if value}
+
+
+def _robust_beta(X: Any, y: np.ndarray, weights: np.ndarray, settings: Settings) -> float:
     """1.345 robust standard deviations of the residuals, which is 95% efficient under normal noise.
 
     The residuals are those of pilot fits, on held-out rows so that wide data does not shrink them to nothing.

@@ -1,14 +1,13 @@
 """Rows with their true values and weights, from a file, a dataframe or arrays."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from taut.encoding import Tally, Target, describe_tally
+from taut.encoding import Encoding, Tally, Target, describe_tally
 from taut.encoding.cells import listed
 from taut.errors import DataError, UsageError
-from taut.model import Model
 from taut.tables import Arrays, Reading, Table, read
 from taut.tables.styles import Styles
 from taut.tables.targets import learn_target
@@ -29,10 +28,25 @@ class Examples:
     def __getitem__(self, part: np.ndarray) -> "Examples":
         return replace(self, rows=self.rows[part], y=self.y[part], weights=self.weights[part])
 
+    def compact(self) -> "Examples":
+        """The same examples, with a source that holds no other rows."""
+        if len(self.rows) == len(self.source):
+            return self
+        return replace(self, source=self.source.take(self.rows), rows=np.arange(len(self.rows)))
+
+
+class Expected(NamedTuple):
+    """What training leads us to expect of test rows."""
+
+    target: Target | None
+    encoding: Encoding | None
+    classes: np.ndarray | None
+
 
 def training_examples(
     data: Any, target: Any, weight: Any, reading: Reading, task: str | None, notes: list[str]
 ) -> Examples:
+    target = str(target) if isinstance(target, int) else target  # pandas numbers unnamed columns.
     source = _read(data, reading, [name for name in (target, weight) if isinstance(name, str)], notes)
     if target is None and isinstance(data, str) and data.startswith("sample:"):
         target = "target"
@@ -42,26 +56,25 @@ def training_examples(
     return _examples(source, *_given_values(source, target), None, weight, reading, notes)
 
 
-def test_examples(
-    model: Model, data: Any, target: Any, weight: Any, reading: Reading, notes: list[str]
+def testing_examples(
+    data: Any, target: Any, weight: Any, reading: Reading, like: Expected, notes: list[str]
 ) -> Examples:
-    """Read as the model's training rows were."""
-    column = model.origin.target
-    if isinstance(target, str) and column:
+    """Read as the training rows were. `target` overrides their target column."""
+    column = like.target
+    if column is None or not (target is None or isinstance(target, str)):
+        task = "regression" if like.classes is None else "classification"
+        return training_examples(data, target, weight, reading, task, notes).compact()
+    if target is not None:
         column = replace(
             column, column=target, number=column.number and replace(column.number, column=target)
         )
-    expected = [*(model.encoding.columns if model.encoding else ()), *([column.column] if column else ())]
-    if column is None or not (target is None or isinstance(target, str)):
-        return training_examples(data, target, weight, reading, model.task, notes)
-    source, tally = _read(data, reading, expected, notes), Tally()
+    source = _read(data, reading, [*(like.encoding.columns if like.encoding else ()), column.column], notes)
     if not isinstance(source, Table):
-        raise DataError(
-            f"The model was fitted on a table, so it needs one with the column {column.column!r}."
-        )
-    rows, y = column.read(source.column, () if model.classes is None else model.classes.tolist(), tally)
+        raise DataError(f"The model was fitted on a table, and needs one with the column {column.column!r}.")
+    tally = Tally()
+    rows, y = column.read(source.column, () if like.classes is None else like.classes.tolist(), tally)
     notes += describe_tally(tally)
-    return _examples(source, rows, y, column, weight, reading, notes)
+    return _examples(source, rows, y, column, weight, reading, notes).compact()
 
 
 def _read(data: Any, reading: Reading, expected: list[str], notes: list[str]) -> Table | Arrays:
@@ -143,7 +156,7 @@ def _examples(
         unlabelled -= source.count_empty(np.setdiff1d(np.arange(len(source)), rows, assume_unique=True))
     if unlabelled:
         marked = " (NA counts as none; --not-missing NA keeps it)" * bool(target and "NA" in target.missing)
-        notes.append(f"{unlabelled:,} rows have no target{marked}, and were left out.")
+        notes.append(f"Rows with no target{marked}, left out: {unlabelled:,}.")
     if isinstance(weight, str):
         if not isinstance(source, Table):
             raise UsageError("--weight names a column, but this data has no named columns.")

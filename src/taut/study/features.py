@@ -8,7 +8,7 @@ import numpy as np
 
 from taut.encoding import Encoding, Tally, describe_tally
 from taut.errors import DataError, UsageError
-from taut.evaluation import find_giveaways
+from taut.evaluation import find_giveaways, hash_rows
 from taut.study.examples import Examples
 from taut.tables import Reading, Table, learn_encoding
 from taut.tables.options import MAX_COEFFICIENTS, MAX_FEATURES
@@ -16,12 +16,16 @@ from taut.tables.options import MAX_COEFFICIENTS, MAX_FEATURES
 
 @dataclass(frozen=True)
 class Features:
-    """`scaled` says which features to standardise. `origin` is their part of the model's `Origin`."""
+    """`scaled` says which features to standardise. `origin` is their part of the model's `Origin`.
+
+    `hashes` identify a table's rows, to find any that the test set repeats.
+    """
 
     X: Any
     scaled: bool | np.ndarray
     encoding: Encoding | None = None
     origin: dict[str, Any] = field(default_factory=dict)
+    hashes: np.ndarray | None = None
 
 
 def learn_features(
@@ -38,15 +42,16 @@ def learn_features(
         # Sparse features are counts or indicators, and scaling them would under-penalise the rare ones.
         return Features(X[:, first:] if first else X, not hasattr(X, "tocsr"), origin={"first_index": first})
 
-    learned, tally = learn_encoding(source, train.rows, reading, roles, train.reserved), Tally()
+    learned = learn_encoding(source, train.rows, reading, roles, train.reserved)
     encoding = learned.encoding
     _check_size(len(encoding.names), n_scores)
     notes += learned.notes + find_giveaways(learned.columns, train.y, n_scores > 1)
-    X, scaled = encoding.matrix(lambda name, _: learned.columns.pop(name), len(train.rows), tally)
-    notes += describe_tally(tally)
+    notes += describe_tally(learned.tally)
+    hashes = hash_rows(encoding, lambda name, _: learned.columns[name], train.y)
+    X, scaled = encoding.matrix(lambda name, _: learned.columns.pop(name), len(train.rows), Tally())
     used = {encoder.column: encoder.role for encoder in encoding.encoders}
     chosen = {name: used.get(name, "ignored") for name in source.names if name not in train.reserved}
-    return Features(X, scaled, encoding, {"roles": chosen, "ignored": learned.ignored})
+    return Features(X, scaled, encoding, {"roles": chosen, "ignored": learned.ignored}, hashes)
 
 
 def _check_size(n_features: int, n_scores: int) -> None:

@@ -1,23 +1,18 @@
 """`fit` and `evaluate`, to be read from top to bottom."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from taut.encoding import Cells, Tally, describe_tally
-from taut.evaluation import Results, baseline_of, feature_spread, find_repeats, score_test
+from taut.encoding import Tally, describe_tally
+from taut.evaluation import Results, baseline_of, feature_spread, find_repeats, hash_rows, score_test
 from taut.model import Model, Origin
 from taut.report import describe_results, results_as_dict
-from taut.study.examples import Examples, test_examples, training_examples
-from taut.study.features import Features, learn_features
+from taut.study.examples import Examples, Expected, testing_examples, training_examples
+from taut.study.features import learn_features
 from taut.tables import Reading, Table, expand_paths
 from taut.tables.targets import infer_task
-
-if TYPE_CHECKING:
-    from taut.training import Settings
 
 
 class Study(Results):
@@ -64,106 +59,67 @@ def fit(
             `random_state`, and those of `taut.tables.Reading`, such as `missing` and `date_order`.
     """
     from taut.study import choices
-    from taut.training import Settings, train
+    from taut.training import train
 
-    reading = _take_reading(options)
+    reading = Reading(**{f.name: options.pop(f.name) for f in fields(Reading) if f.name in options})
+    options = {name: value for name, value in options.items() if value is not None or name == "alpha"}
     task = choices.implied_task(task, loss, options)
     roles = {**(roles or {}), **dict.fromkeys([drop] if isinstance(drop, str) else drop, "ignored")}
     notes: list[str] = []
 
-    examples = training_examples(data, target, weight, reading, task, notes)
-    task = task or infer_task(examples.y, most_classes=10 if examples.target else 100)
-    y, codes = choices.checked_target(examples.y, task)
-    examples = training = replace(examples, y=y)
+    # Split.
+    training = training_examples(data, target, weight, reading, task, notes)
+    task = task or infer_task(training.y, most_classes=10 if training.target else 100)
+    y, classes, codes = choices.checked_target(training.y, task)
+    training = replace(training, y=y)
     if test is None:
-        parts = choices.hold_out(len(y), codes, options.get("random_state", 0))
-        training, testing = examples[parts[0]], examples[parts[1]]
+        kept, held_out = choices.hold_out(len(y), codes, options.get("random_state", 0))
+        training, testing = training[kept], training[held_out].compact()
 
-    features = learn_features(training, reading, roles, 1 if codes is None else int(codes.max()) + 1, notes)
-    loss = loss or choices.DEFAULT_LOSS[task]
-    if isinstance(options.get("class_weight"), Mapping):
-        options["class_weight"] = choices.by_label(options["class_weight"], y)
-    options["standardize"] = (
-        features.scaled if options.get("standardize") is None else _scaled(features, options)
-    )
-    options.setdefault("alpha", None if loss == "hard_margin" else "auto")
-    settings = Settings(loss=loss, **options)
-    if loss == "huber" and "beta" not in options:
-        settings = replace(
-            settings, beta=choices.robust_beta(features.X, training.y, training.weights, settings)
-        )
-
-    names = features.encoding.names if features.encoding else None
-    trained = train(
-        features.X, training.y, settings, None if weight is None else training.weights, names=names
-    )
-    origin = _origin(features, training, settings, expand_paths(data) + expand_paths(test))
-    model = replace(trained.model, encoding=features.encoding, origin=origin)
-    notes += trained.warnings
-    del features
-
-    if test is None:
-        notes += _repeats(model, examples, *parts)
-    else:
+    # Encode. The test rows are read now, so that a fault in them does not waste a long fit.
+    features = learn_features(training, reading, roles, 1 if classes is None else len(classes), notes)
+    if test is not None:
         rows, truth = test if isinstance(test, tuple) else (test, None)
-        testing = test_examples(
-            model, rows, truth, weight if isinstance(weight, str) else None, reading, notes
+        like = Expected(training.target, features.encoding, classes)
+        testing = testing_examples(
+            rows, truth, weight if isinstance(weight, str) else None, reading, like, notes
         )
-        testing = replace(testing, dropped=testing.dropped + examples.dropped)
-    return _test(model, testing, notes, trained.tuning)
+        testing = replace(testing, dropped=testing.dropped + training.dropped)
+    if features.encoding and features.hashes is not None and isinstance(testing.source, Table):
+        notes += find_repeats(features.hashes, hash_rows(features.encoding, testing.source.column, testing.y))
+    y, weights, column = training.y, training.weights, training.target
+    del training  # The table takes more memory than its features.
+
+    # Tune and fit.
+    settings = choices.settings_for(features, y, weights, loss or choices.DEFAULT_LOSS[task], options)
+    names = features.encoding.names if features.encoding else None
+    trained = train(features.X, y, settings, None if weight is None else weights, names=names)
+    origin = Origin(
+        target=column,
+        n_rows=len(y),
+        baseline=baseline_of(y, weights, trained.model.classes, settings),
+        spread=feature_spread(features.X),
+        settings=choices.notable(settings),
+        inputs=[os.path.abspath(path) for path in expand_paths(data) + expand_paths(test)],
+        **features.origin,
+    )
+    model = replace(trained.model, encoding=features.encoding, origin=origin)
+
+    # Test, once.
+    return _test(model, testing, notes + trained.warnings, trained.tuning)
 
 
 def evaluate(model: Model, data: Any, target: Any = None, *, weight: Any = None, **reading: Any) -> Study:
     """Score a model on other rows. `target` is needed only if they lack the model's target column."""
     notes: list[str] = []
-    return _test(model, test_examples(model, data, target, weight, Reading(**reading), notes), notes)
+    like = Expected(model.origin.target, model.encoding, model.classes)
+    return _test(model, testing_examples(data, target, weight, Reading(**reading), like, notes), notes)
 
 
 def _test(model: Model, testing: Examples, notes: list[str], tuning: Any = None) -> Study:
     tally = Tally()
-    scores = model.decision_function(testing.source.take(testing.rows), tally)
+    scores = model.decision_function(testing.source, tally)
     test, baseline = score_test(model, scores, testing.y, testing.weights, notes)
     notes += describe_tally(tally, "Test rows")
     rows = {"train": model.origin.n_rows, "test": len(testing.y), "dropped": testing.dropped}
     return Study(model=model, rows=rows, test=test, baseline=baseline, warnings=notes, tuning=tuning)
-
-
-def _take_reading(options: dict[str, Any]) -> Reading:
-    return Reading(
-        **{field.name: options.pop(field.name) for field in fields(Reading) if field.name in options}
-    )
-
-
-def _scaled(features: Features, options: Mapping[str, Any]) -> Any:
-    """A table's indicators stay unscaled even on request."""
-    return options["standardize"] & features.scaled if features.encoding else options["standardize"]
-
-
-def _origin(features: Features, training: Examples, settings: "Settings", inputs: list[str]) -> Origin:
-    shaping = {
-        "l1_ratio": settings.l1_ratio,
-        "beta": settings.loss == "huber" and settings.beta,
-        "quantile": settings.loss == "quantile" and settings.quantile,
-        "max_norm": settings.max_norm,
-        "multiclass": settings.multiclass != "joint" and settings.multiclass,
-    }
-    quantile = {"absolute": 0.5, "quantile": settings.quantile}.get(settings.loss)
-    return Origin(
-        target=training.target,
-        n_rows=len(training.y),
-        baseline=baseline_of(training.y, training.weights, settings.classifies, quantile),
-        spread=feature_spread(features.X),
-        settings={name: value for name, value in shaping.items() if value},
-        inputs=inputs,
-        **features.origin,
-    )
-
-
-def _repeats(model: Model, examples: Examples, train: np.ndarray, test: np.ndarray) -> list[str]:
-    table = examples.source
-    if not isinstance(table, Table) or model.encoding is None:
-        return []
-    columns = (table.column(e.column, e.takes_floats)[examples.rows] for e in model.encoding.encoders)
-    return find_repeats(
-        chain(columns, [Cells((), np.unique(examples.y, return_inverse=True)[1])]), train, test
-    )

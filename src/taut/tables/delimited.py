@@ -48,6 +48,7 @@ def read_delimited(stream: IO[str], reading: Reading, expected: Sequence[str]) -
     del head, text
     for following in chain(batches, [""]):
         frame = _parse(batch if following else batch.rstrip("\n"), separator, layout.names, line)
+        frame = _without_headers(frame)
         if not following:
             frame = without_total(frame, notes)
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
@@ -67,12 +68,27 @@ def without_total(frame: Any, notes: list[str]) -> Any:
     return frame.head(-1)
 
 
+def _without_headers(frame: Any) -> Any:
+    """Files that were joined end to end repeat their header."""
+    import polars as pl
+
+    named = [column for column in frame.get_columns() if not column.name.startswith("column_")]
+    if len(named) < 2 or not (named[0] == named[0].name).any():
+        return frame
+    return frame.filter(
+        ~pl.all_horizontal(column.str.strip_chars().eq_missing(column.name) for column in named)
+    )
+
+
 def _separator(text: str) -> str:
+    sample = text[:6000].rpartition("\n")[0] or text[:6000]
+    candidates = [separator for separator in _SEPARATORS if separator in sample] or [","]
+    if len(candidates) == 1:  # Nothing to detect, and the detector takes long to import.
+        return candidates[0]
     import clevercsv
 
-    sample = text[:6000]
-    dialect = clevercsv.Detector().detect(sample.rpartition("\n")[0] or sample, delimiters=_SEPARATORS)
-    return dialect.delimiter if dialect and dialect.delimiter in _SEPARATORS else ","
+    dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
+    return dialect.delimiter if dialect and dialect.delimiter in candidates else candidates[0]
 
 
 def _records(lines: IO[str], separator: str) -> Any:

@@ -39,6 +39,11 @@ def find_layout(head: Sequence[Sequence[str]], header: int | None, expected: Seq
     names = [] if at is None else rows[at]
     usual_width = Counter(len(row) for row in rows[start:] if any(row)).most_common(1)
     width = max(len(names), usual_width[0][0] if usual_width else 0)
+    if at is not None and any(any(row[len(names) :]) for row in rows[start:] if len(row) == width):
+        raise DataError(
+            f"The header on row {at + 1} has {len(names)} names, but the rows have {width} cells. "
+            "Name every column, or give --separator or --header."
+        )
     notes = [f"The file has no header, so its columns are column_1 to column_{width}."] * (at is None)
     if at is not None and header is None and sum(map(any, rows[:start])) > 1:
         notes.append(f"The header is on row {at + 1}, and the data starts on row {start + 1}.")
@@ -86,7 +91,9 @@ def _find_header(rows: list[list[str]], expected: set[str]) -> tuple[int | None,
     start = top
     while start < len(rows) and (not filled[start] or all(words_over_numbers(start) or [False])):
         start += 1
-    named = max(range(top, max(top + 1, len(matches))), key=lambda i: (rank(i)[0], -i))
+    # Further down, an expected name may be a mere value.
+    naming = [i for i in range(top + 1, len(matches)) if matches[i] and not recurs(i)]
+    named = max([top, *naming], key=lambda i: (rank(i)[0], -i))
     if start > top and not (rank(named)[0] and named >= start):
         at = max(range(top, start), key=rank)
         # A lone word below the header may as well be a stray one in the first row of data.

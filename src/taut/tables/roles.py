@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from math import log
+from math import isnan, log
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from taut.encoding import Category, Cells, Column, Date, Encoder, Encoding, Numb
 from taut.encoding.cells import as_cells, level_key, spelling
 from taut.encoding.levels import words_in
 from taut.encoding.measures import YEAR, Measure
+from taut.encoding.parsing import parse_date
 from taut.errors import DataError, UsageError
 from taut.tables.options import Reading
 from taut.tables.styles import Styles
@@ -20,6 +21,7 @@ from taut.tables.table import Table
 
 ROLES = ("number", "category", "date", "text", "ignored")
 MAX_WORDS = 100_000
+_IDENTIFIER = "an identifier"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(id[\W_]|(index|idx|rownames|unnamed: 0)$))|[a-z]I[dD]$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|date|time|timestamp|age)s?($|[\W_])")
 _AnyMeasure = TypeVar("_AnyMeasure", bound=Measure)
@@ -33,6 +35,7 @@ class Learned:
     columns: dict[str, Column] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
 
     @property
     def encoding(self) -> Encoding:
@@ -49,14 +52,21 @@ def learn_encoding(
     names = [name for name in table.names if name not in reserved]
     styles, learned = Styles(table, rows, reading), Learned()
     for name in names:
-        role = roles.get(name)
+        role = roles.get(name) or ("category" if table.is_categorical(name) else None)
         if role == "ignored":
             learned.ignored[name] = "on request"
             continue
         column = styles.column(name) if role in (None, "number") else table.column(name)[rows]
-        choice = _choose(name, column, role, styles, alone=len(names) == 1)
+        if role is None and _is_compact_date(column):
+            role, column = "date", table.column(name)[rows]
+        choice, column = _choose(name, column, role, styles, len(names) == 1, learned.tally)
         if isinstance(choice, str):
             learned.ignored[name] = choice
+            if choice == _IDENTIFIER and not isinstance(column, Cells) and not _is_called_id(name, table):
+                learned.notes.append(
+                    f"Column {name!r} seems to number the rows, and is ignored. "
+                    f"If it measures something, give --role {name + '=number'!r}."
+                )
             continue
         learned.encoders.append(choice)
         learned.columns[name] = column
@@ -69,23 +79,25 @@ def learn_encoding(
     return learned
 
 
-def _choose(name: str, column: Column, role: str | None, styles: Styles, alone: bool) -> Encoder | str:
-    """The column's encoder, or the reason to ignore it."""
+def _choose(
+    name: str, column: Column, role: str | None, styles: Styles, alone: bool, tally: Tally
+) -> tuple[Encoder | str, Column]:
+    """The column's encoder, or the reason to ignore it; and the column, parsed if it measures something."""
     forced = role is not None
     if role in (None, "number") and (number := styles.number(name, column, forced)):
-        x = number.read(column, Tally())
-        if not forced and _identifies(name, x[~np.isnan(x)], len(styles.table), alone):
-            return "an identifier"
+        x = number.read(column, tally)
+        if not forced and _identifies(name, x[~np.isnan(x)], styles.table, alone):
+            return _IDENTIFIER, x
         if forced or not _ID_NAME.search(name) or (x % 1 > 0).any():
             codes = styles.stand_ins(x)
-            return _measure(replace(number, codes=codes), x, np.isin(x, codes))
+            return _measure(replace(number, codes=codes), x, np.isin(x, codes)), x
     elif role in (None, "date") and (date := styles.date(name, column, forced)):
-        x = date.read(column, Tally())
-        return _measure(replace(date, seasons=_seasons(x[~np.isnan(x)])), x, np.zeros(len(x), dtype=bool))
+        x = date.read(column, tally)
+        return _measure(replace(date, seasons=_seasons(x[~np.isnan(x)])), x, np.zeros(len(x), dtype=bool)), x
     cells = as_cells(column)
     if role == "text" or (not forced and _is_prose(cells)):
-        return _text(name, cells)
-    return _category(name, cells, styles.missing, forced)
+        return _text(name, cells), cells
+    return _category(name, cells, styles.missing, forced), cells
 
 
 def _measure(encoder: _AnyMeasure, x: np.ndarray, coded: np.ndarray) -> _AnyMeasure | str:
@@ -99,19 +111,31 @@ def _measure(encoder: _AnyMeasure, x: np.ndarray, coded: np.ndarray) -> _AnyMeas
     return replace(encoder, low=low, mean=float(known.mean()), high=high, gaps=bool(gaps.any()))
 
 
-def _identifies(name: str, x: np.ndarray, n_rows: int, alone: bool) -> bool:
+def _is_called_id(name: str, table: Table) -> bool:
+    """pandas and R save their row labels as a first column without a name."""
+    return bool(_ID_NAME.search(name)) or (name == "column_1" and table.names[1:2] != ["column_2"])
+
+
+def _identifies(name: str, x: np.ndarray, table: Table, alone: bool) -> bool:
     """Whether numbers name rows: whole and distinct, and called an id, counting, or like serial numbers."""
     head = x[:2000]
     if len(x) < 2 or (head % 1).any() or len(np.unique(head)) < len(head) / 2:
         return False
     distinct = len(np.unique(x)) / len(x)
-    if _ID_NAME.search(name):
+    if _is_called_id(name, table):
         return distinct > 0.5
     if distinct < 0.95 or len(x) < 8 or alone or _TIME_NAME.search(name):
         return False
-    digits = len(str(int(x.min())))
-    serial = digits == len(str(int(x.max()))) and (digits >= 8 or bool((np.diff(x) > 0).all()))
-    return np.ptp(x) < 1.5 * n_rows or (serial and len(x) >= 20)
+    same_length = len(str(int(x.min()))) == len(str(int(x.max())))
+    serial = (same_length and x.min() >= 1e7) or bool((np.diff(x) > 0).all())
+    return np.ptp(x) < 1.5 * len(table) or (serial and len(x) >= 20)
+
+
+def _is_compact_date(column: Column) -> bool:
+    """Whether the numbers are dates such as 20240131."""
+    if isinstance(column, Cells) or column.dtype != float or not 19e6 < np.fmin.reduce(column) < 21e6:
+        return False
+    return not any(isnan(parse_date(spelling(x), None)) for x in np.unique(column[~np.isnan(column)]))
 
 
 def _seasons(days: np.ndarray) -> list[str]:
@@ -147,11 +171,12 @@ def _text(name: str, cells: Cells) -> Text | str:
 
 def count_levels(cells: Cells, missing: tuple[str, ...]) -> dict[str, int]:
     """Rows by level, in sorted order. A level goes by its commonest spelling, and the missing one by ""."""
-    texts = ["" if text in missing else text for text in map(spelling, cells.values)]
+    texts = [cell.strip() if isinstance(cell, str) else spelling(cell) for cell in cells.values]
     names: dict[str, str] = {"": ""}
     rows = Counter[str]()
     for fewer, text in sorted(zip((-cells.counts()).tolist(), texts, strict=True)):
-        rows[names.setdefault(level_key(text), text)] -= fewer
+        plain = spelling(text)
+        rows[names.setdefault("" if plain in missing else level_key(plain), text)] -= fewer
     return {level: count for level, count in sorted(rows.items()) if count}
 
 
@@ -165,7 +190,7 @@ def _category(name: str, cells: Cells, missing: tuple[str, ...], forced: bool) -
         and filled >= 8
         and len(rows) - ("" in rows) > (0.5 if _ID_NAME.search(name) else 0.9) * filled
     ):
-        return "an identifier"
+        return _IDENTIFIER
     enough = min(5, max(2, len(cells) // 200))
     rare = {level: count for level, count in rows.items() if count < enough and level}
     if len(rare) < 2 or len(rare) == len(rows):

@@ -88,7 +88,7 @@ class Styles:
         elif order is None and read["dmy"]:
             raise DataError(
                 f"In column {name!r}, {min(read['dmy'])!r} could have the day or the month first. "
-                "Give --date-order dmy or --date-order mdy."
+                "Give --date-order dmy or --date-order mdy, or another --role if it is no date."
             )
         return Date(column=name, missing=self.missing, order=order)
 

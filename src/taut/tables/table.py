@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Table(ABC):
         return known[0] if known else find_column(name, self.names)
 
     def column(self, name: str, floats: bool = False) -> Column:
-        """Dates as an array; plain numbers too, if `floats`; anything else as cells."""
+        """Dates as an array; plain numbers too, if `floats`; all else as cells. Durations are seconds."""
         return self._column(self._place(name), floats)
 
     def count_empty(self, rows: np.ndarray) -> int:
@@ -62,6 +63,10 @@ class Table(ABC):
         """Whether the column's numbers, if it has any, are written out."""
 
     @abstractmethod
+    def is_categorical(self, name: str) -> bool:
+        """Whether the frame's own type for the column says so."""
+
+    @abstractmethod
     def sample(self, name: str, rows: np.ndarray) -> list[Any]:
         """A few of a column's cells, as they are."""
 
@@ -76,6 +81,9 @@ class PolarsTable(Table):
     def holds_text(self, name: str) -> bool:
         return not self.frame.to_series(self._place(name)).dtype.is_numeric()
 
+    def is_categorical(self, name: str) -> bool:
+        return str(self.frame.to_series(self._place(name)).dtype.base_type()) in ("Categorical", "Enum")
+
     def sample(self, name: str, rows: np.ndarray) -> list[Any]:
         return self.frame.to_series(self._place(name)).gather(rows).to_list()
 
@@ -85,6 +93,8 @@ class PolarsTable(Table):
         series = self.frame.to_series(place)
         if series.dtype in (pl.Date, pl.Datetime):
             return series.to_numpy().astype("datetime64[us]")
+        if series.dtype == pl.Duration:
+            series = series.dt.total_microseconds() / 1e6
         if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
             series = pl.Series([None if cell is None else str(cell) for cell in series.to_list()])
         if floats and series.dtype.is_numeric():
@@ -102,11 +112,18 @@ class PolarsTable(Table):
 class PandasTable(Table):
     """Read directly, since converting to polars needs PyArrow and fails on columns of mixed types."""
 
+    @cached_property
+    def _types(self) -> list[Any]:
+        return self.frame.dtypes.tolist()
+
     def take(self, rows: np.ndarray) -> Table:
         return replace(self, frame=self.frame.iloc[rows])
 
     def holds_text(self, name: str) -> bool:
-        return self.frame.dtypes.iloc[self._place(name)].kind not in "iuf"
+        return self._types[self._place(name)].kind not in "iuf"
+
+    def is_categorical(self, name: str) -> bool:
+        return self._types[self._place(name)].name == "category"
 
     def sample(self, name: str, rows: np.ndarray) -> list[Any]:
         return self.frame.iloc[rows, self._place(name)].tolist()
@@ -115,6 +132,8 @@ class PandasTable(Table):
         series = self.frame.iloc[:, place]
         if series.dtype.kind == "M":
             return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
+        if series.dtype.kind == "m":
+            series = series.dt.total_seconds()
         if floats and series.dtype.kind in "iuf":
             return series.to_numpy(np.float64, na_value=np.nan)
         try:

@@ -40,7 +40,7 @@ def learn_target(
         target = _label_target(name, cells, styles.missing, reading)
         classes: list[object] = [level for level in count_levels(cells, tuple(target.missing)) if level]
         spellings = {text for text in map(spelling, cells.values) if level_key(text)} - set(target.missing)
-        if variants := sorted(spellings.difference(classes)):
+        if variants := sorted(spellings.difference(map(spelling, classes))):
             notes.append(f"Labels of {name!r} that differ only in case, like {variants[0]!r}, are one class.")
         if all(isinstance(cell, bool | np.bool_ | None) for cell in cells.values):
             classes = [False, True]
