@@ -7,4 +7,4 @@ __all__ = ["main"]
 
 
 def main() -> None:
-    run(app)
+    run(lambda: app(prog_name="taut"))

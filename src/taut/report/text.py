@@ -80,9 +80,7 @@ def _certificate(model: Model) -> list[str]:
     if (proof := model.certificate) is None:
         return []
     verdict = "converged" if proof.converged else "NOT converged"
-    return [
-        f"Certificate: {verdict}; objective {proof.objective:.7g}, within {proof.gap:.1e} of the optimum."
-    ]
+    return [f"Certificate: {verdict}; objective {proof.objective:.7g}, relative gap at most {proof.gap:.1e}."]
 
 
 def _columns(model: Model) -> list[str]:
