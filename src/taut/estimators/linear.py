@@ -73,6 +73,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         max_passes: the most passes over the data.
         cv: a number of folds, "loo", a scikit-learn splitter or a list of splits.
         scoring: "loss", "rmse", "mae" or "r2", for choosing alpha. The default is the held-out loss.
+        alpha_rule: "best", or "1se" for the largest alpha within a standard error of the best score.
         warm_start: begin from the previous fit.
         random_state: the seed of the folds. Fits themselves always repeat.
         n_jobs: threads. None follows the BLAS library's limit.
@@ -101,6 +102,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         max_passes: int = 10_000,
         cv: Any = 5,
         scoring: str | None = None,
+        alpha_rule: str = "best",
         warm_start: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = None,
@@ -165,6 +167,7 @@ class LinearClassifier(Classifier):
         max_passes: int = 10_000,
         cv: Any = 5,
         scoring: str | None = None,
+        alpha_rule: str = "best",
         warm_start: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = None,

@@ -9,13 +9,13 @@ from taut.matrix.dense import Dense, SmallDense
 
 __all__ = ["Block", "Matrix", "as_matrix"]
 
-# From these numbers of stored entries on, a fit uses compiled kernels.
+# From these numbers of stored entries × outputs on, a fit uses compiled kernels.
 COMPILED_DENSE_ENTRIES = 1 << 19
 COMPILED_SPARSE_ENTRIES = 1 << 19
 _PROBE_ROWS = 15
 
 
-def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None) -> Matrix:
+def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None, outputs: int = 1) -> Matrix:
     """Wrap a NumPy array or a SciPy sparse matrix. Rows of weight zero have no say in the shift."""
     probe_rows = None
     if intercept:
@@ -26,8 +26,8 @@ def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None) -> Mat
     if not isinstance(X, np.ndarray):
         from taut.matrix.sparse import Sparse
 
-        return Sparse.of(X, probe_rows, compiled=X.nnz >= COMPILED_SPARSE_ENTRIES)
+        return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= COMPILED_SPARSE_ENTRIES)
     if X.dtype.char not in "dfbBhHiIlLqQ?" or not X.dtype.isnative:
         X = X.astype(np.float64)
     shift = np.zeros(X.shape[1]) if probe_rows is None else far_centres(X[probe_rows], spreads=2.0)
-    return (Dense if X.size >= COMPILED_DENSE_ENTRIES else SmallDense)(X, shift, intercept)
+    return (Dense if X.size * outputs >= COMPILED_DENSE_ENTRIES else SmallDense)(X, shift, intercept)

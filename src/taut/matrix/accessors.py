@@ -3,68 +3,60 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types, uint64
-from numba.core import cgutils
-from numba.extending import intrinsic
+from numba import uint64
 
 from taut.matrix.jit import inline, kernel, method
+from taut.matrix.lanes import LANES, load, prefetch, repeat, store, total
 
 # scores(storage, start, w, z): z[i] = row (start + i) · w.   pull(storage, start, u, g): g += Σ u[i]·row.
 scores, pull = method("scores"), method("pull")
 # For coordinate solvers. line(storage, i) bounds the positions of row i's entries, and
 # entry(storage, i, position) gives one as (column, value). fetch(storage, i) asks the cache for a row.
 line, entry, fetch = method("line"), method("entry"), method("fetch")
-
-
-@intrinsic
-def prefetch(_context: Any, array: Any, index: Any) -> Any:
-    """Start loading array[index] into the cache. An index out of bounds is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # Read, keep close, data cache.
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(hint, [address, *flags])
-        return context.get_dummy_value()
-
-    return types.void(array, index), generate
+# For dense rows only. copy_row(storage, i, factor, out): out = factor·row, with zeros or nothing beyond it.
+copy_row = method("copy_row")
+# Entries ahead of a row that are asked for while it is read. The hardware alone gets a third of the speed.
+_AHEAD = 1024
 
 
 class DenseRows(NamedTuple):
-    """C order. Four rows go together, so that each load of w or g serves four products."""
+    """C order, or any strides. Four rows go together, so that each load of w serves four products."""
 
     values: np.ndarray
     shift: np.ndarray
 
     def scores(self, start: int, w: np.ndarray, z: np.ndarray) -> None:
-        shift, last = self.shift, len(z) - 1
+        last = len(z) - 1
         for i in range(0, len(z), 4):
             i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            x0, x1 = self.values[start + i], self.values[start + i1]
-            x2, x3 = self.values[start + i2], self.values[start + i3]
-            z0 = z1 = z2 = z3 = 0.0
-            for j in range(len(shift)):
-                z0 += (x0[j] - shift[j]) * w[j]
-                z1 += (x1[j] - shift[j]) * w[j]
-                z2 += (x2[j] - shift[j]) * w[j]
-                z3 += (x3[j] - shift[j]) * w[j]
-            z[i3], z[i2], z[i1], z[i] = z3, z2, z1, z0
+            x0, x1 = self.values[uint64(start + i)], self.values[uint64(start + i1)]
+            x2, x3 = self.values[uint64(start + i2)], self.values[uint64(start + i3)]
+            z0 = z1 = z2 = z3 = repeat(0.0)
+            for j in range(0, len(x0), LANES):
+                for ahead in range(4):
+                    prefetch(x0, _AHEAD + 4 * j + ahead * LANES)
+                centre, weight = load(self.shift, j), load(w, j)
+                z0 += (load(x0, j) - centre) * weight
+                z1 += (load(x1, j) - centre) * weight
+                z2 += (load(x2, j) - centre) * weight
+                z3 += (load(x3, j) - centre) * weight
+            z[uint64(i3)], z[uint64(i2)], z[uint64(i1)], z[uint64(i)] = (
+                total(z3),
+                total(z2),
+                total(z1),
+                total(z0),
+            )
 
     def pull(self, start: int, u: np.ndarray, g: np.ndarray) -> None:
-        shift, whole = self.shift, len(u) - len(u) % 4
-        for i in range(0, whole, 4):
-            x0, x1 = self.values[start + i], self.values[start + i + 1]
-            x2, x3 = self.values[start + i + 2], self.values[start + i + 3]
-            u0, u1, u2, u3 = u[i], u[i + 1], u[i + 2], u[i + 3]
-            for j in range(len(shift)):
-                c = shift[j]
-                g[j] += u0 * (x0[j] - c) + u1 * (x1[j] - c) + u2 * (x2[j] - c) + u3 * (x3[j] - c)
-        for i in range(whole, len(u)):
-            for j in range(len(shift)):
-                g[j] += u[i] * (self.values[start + i, j] - shift[j])
+        """The rows are in cache by now, so this is the time to ask for those that come next."""
+        ahead = (start + len(u)) * len(self.shift)
+        for j in range(0, len(self.shift), LANES):
+            centre = load(self.shift, j)
+            even = odd = repeat(0.0)
+            for i in range(uint64(len(u))):
+                prefetch(self.values, ahead + j * len(u) + LANES * np.int64(i))
+                even, odd = odd, even + (load(self.values[uint64(start) + i], j) - centre) * repeat(u[i])
+            store(g, j, load(g, j) + even + odd)
 
     def line(self, i: int) -> tuple[int, int]:
         return uint64(0), uint64(len(self.shift))
@@ -73,7 +65,13 @@ class DenseRows(NamedTuple):
         return position, self.values[i, position] - self.shift[position]
 
     def fetch(self, i: int) -> None:
-        prefetch(self.values[i], 0)
+        for j in range(0, min(len(self.shift), 512), LANES):
+            prefetch(self.values[uint64(i)], j)
+
+    def copy_row(self, i: int, factor: float, out: np.ndarray) -> None:
+        row = self.values[uint64(i)]
+        for j in range(0, len(row), LANES):
+            store(out, j, (load(row, j) - load(self.shift, j)) * repeat(factor))
 
 
 class DenseColumns(NamedTuple):
@@ -100,10 +98,10 @@ class DenseColumns(NamedTuple):
 
     def pull(self, start: int, u: np.ndarray, g: np.ndarray) -> None:
         for j in range(len(self.shift)):
-            column, centre, total = self.values[j, start : start + len(u)], self.shift[j], 0.0
+            column, centre, pulled = self.values[j, start : start + len(u)], self.shift[j], 0.0
             for i in range(len(u)):
-                total += (column[i] - centre) * u[i]
-            g[j] += total
+                pulled += (column[i] - centre) * u[i]
+            g[j] += pulled
 
     def line(self, i: int) -> tuple[int, int]:
         return uint64(0), uint64(len(self.shift))
@@ -112,7 +110,11 @@ class DenseColumns(NamedTuple):
         return position, self.values[position, i] - self.shift[position]
 
     def fetch(self, i: int) -> None:
-        prefetch(self.values[0], i)
+        prefetch(self.values[i % len(self.shift)], i)
+
+    def copy_row(self, i: int, factor: float, out: np.ndarray) -> None:
+        for j in range(len(self.shift)):
+            out[j] = (self.values[j, uint64(i)] - self.shift[j]) * factor
 
 
 class SparseRows(NamedTuple):
@@ -146,12 +148,12 @@ class SparseRows(NamedTuple):
 
 @inline
 def dot_row(storage: Any, i: int, w: np.ndarray) -> float:
-    total = 0.0
+    score = 0.0
     start, stop = line(storage, i)
     for position in range(start, stop):
         j, value = entry(storage, i, position)
-        total += value * w[j]
-    return total
+        score += value * w[j]
+    return score
 
 
 @inline
@@ -169,16 +171,16 @@ def score_rows(storage: Any, start: int, w: np.ndarray, z: np.ndarray) -> None:
 
 @kernel
 def scale_rows(
-    storage: Any, rows: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, out: np.ndarray
+    storage: Any, rows: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, n_columns: int, out: np.ndarray
 ) -> None:
     """Gather, centre, scale and round dense rows in one sweep. A spare last column is the intercept's."""
+    row = np.empty(len(by_column))
     for k in range(len(rows)):
-        i, factor, target = rows[k], by_row[k], out[k]
-        start, stop = line(storage, i)
-        target[len(target) - 1] = factor * by_column[len(target) - 1]
-        for position in range(start, stop):
-            j, value = entry(storage, i, position)
-            target[j] = value * by_column[j] * factor
+        fetch(storage, rows[min(k + 4, len(rows) - 1)])
+        copy_row(storage, rows[k], by_row[k], row[:n_columns])
+        row[n_columns:] = by_row[k]
+        for j in range(0, len(row), LANES):
+            store(out[k], j, load(row, j) * load(by_column, j))
 
 
 @kernel

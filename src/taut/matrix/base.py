@@ -64,6 +64,12 @@ class Block:
         scaled = self.design(rows).T * np.sqrt(weights if rows is None else weights[rows])
         return scaled @ scaled.T
 
+    def gram_with(self, weights: np.ndarray, extra: np.ndarray) -> np.ndarray:
+        """`gram`, as if the rows of `extra` were further columns."""
+        weighted = extra * weights
+        mixed = self.pull(weighted)
+        return np.block([[self.gram(weights), mixed.T], [mixed, weighted @ extra.T]])
+
 
 class Matrix(ABC):
     """X as solvers see it: A = [X − shift, 1], without the ones if there is no intercept.
@@ -73,6 +79,7 @@ class Matrix(ABC):
     """
 
     sparse = False
+    gram_is_double = True  # Whether `gram` keeps to float64 even when it need not.
     tile_rows = 64  # Rows that the compiled pass scores before it pulls them, while they are in cache.
 
     def __init__(self, shape: tuple[int, ...], shift: np.ndarray, intercept: bool, compiled: bool) -> None:
@@ -192,11 +199,11 @@ class Matrix(ABC):
 
     def gram_cost(self) -> float:
         """Rough nanoseconds for a Gram matrix. Only ratios of costs matter: they steer the solvers."""
-        return self.n_rows * (self.width**2 / (100 if self.compiled else 40) + self.width)
+        return self.n_rows * (self.width**2 / (200 if self.compiled else 40) + 0.6 * self.width + 5)
 
     def pass_cost(self, outputs: int) -> float:
         """Rough nanoseconds for the scores and the gradient."""
-        return self.entries * (0.3 + 0.1 * outputs)
+        return self.entries * (0.3 + 0.05 * outputs)
 
 
 class StoredBlock(Block):

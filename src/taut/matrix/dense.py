@@ -8,6 +8,9 @@ import numpy as np
 from taut.matrix.base import Block, Matrix, StoredBlock, read_only
 from taut.matrix.parallel import spread, thread_count
 
+# Up to these numbers of columns our own Gram kernel, in float64, beats BLAS in float32 and in float64.
+_NARROW_SINGLE, _NARROW = 110, 400
+
 
 class SmallDense(Matrix):
     """X that fits in cache. One shifted copy, ones included, makes every product a single call."""
@@ -46,6 +49,7 @@ class Dense(Matrix):
     def __init__(self, values: np.ndarray, shift: np.ndarray, intercept: bool) -> None:
         super().__init__(values.shape, shift, intercept, compiled=True)
         self.values = read_only(values)
+        self.gram_is_double = self.n_columns <= _NARROW_SINGLE
         self._column_major = values.flags.f_contiguous and not values.flags.c_contiguous
         if self._column_major:
             self.tile_rows = 1024
@@ -77,6 +81,9 @@ class Dense(Matrix):
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
         return _as_rows(self.values.T[columns] - self.shift[columns, None]), np.arange(len(columns))
 
+    def gram_rows(self) -> int:
+        return min(self.sweep_rows(), 1 << 15) if self.gram_is_double else super().gram_rows()
+
     def by_rows(self) -> Any:
         return self._storage
 
@@ -105,15 +112,31 @@ class _DenseBlock(StoredBlock):
             )
         return self._features
 
+    def gram_with(self, weights: np.ndarray, extra: np.ndarray) -> np.ndarray:
+        matrix = self._matrix
+        if matrix.n_columns > _NARROW:
+            return super().gram_with(weights, extra)
+        from taut.matrix.grams import narrow_gram
+
+        gram = narrow_gram(
+            matrix.by_rows(), self.rows.start, weights, matrix.n_columns, np.array(extra, order="C")
+        )
+        return gram if self.ones else np.delete(np.delete(gram, matrix.n_columns, 0), matrix.n_columns, 1)
+
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         from taut.matrix.accessors import scale_rows
 
-        matrix, rows = self._matrix, np.flatnonzero(weights)
+        matrix = self._matrix
+        if matrix.n_columns <= (_NARROW if scales is None else _NARROW_SINGLE):
+            return self.gram_with(weights, np.empty((0, self.n_rows)))
+        rows = np.flatnonzero(weights)
         by_row, by_column = np.sqrt(weights[rows]), np.ones(matrix.width)
         if scales is not None and len(rows):  # Brings the products within float32's range.
             by_column = np.where(scales > 0.0, scales, 1.0) * by_row.max()
         scaled = np.empty((len(rows), matrix.width), np.float64 if scales is None else np.float32)
-        scale_rows(matrix.by_rows(), rows + self.rows.start, by_row, 1.0 / by_column, scaled)
+        scale_rows(
+            matrix.by_rows(), rows + self.rows.start, by_row, 1.0 / by_column, matrix.n_columns, scaled
+        )
         return (scaled.T @ scaled) * by_column * by_column[:, None]
 
 

@@ -18,18 +18,29 @@ _INLINE_OPTIONS = {**OPTIONS, "forceinline": True, "_nrt": False}
 @cache
 def _source_stamp() -> int:
     package = Path(__file__).parents[1]
-    shared = ("matrix/accessors.py", "objective/losses.py", "objective/compiled.py")
+    shared = (
+        "matrix/lanes.py",
+        "matrix/grams.py",
+        "matrix/accessors.py",
+        "objective/losses.py",
+        "objective/compiled.py",
+    )
     return zlib.crc32(b"".join((package / name).read_bytes() for name in shared))
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that Python calls. It releases the GIL and is cached across processes."""
     # Numba notices edits only to a kernel's own file, and names the cache after the function.
     function.__qualname__ += f"_{_source_stamp():08x}"
     try:
-        return njit(cache=True, nogil=True, **OPTIONS)(function)
+        return njit(cache=True, nogil=True, **OPTIONS, **options)(function)
     except RuntimeError:  # No folder is writable.
-        return njit(nogil=True, **OPTIONS)(function)
+        return njit(nogil=True, **OPTIONS, **options)(function)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that allocates nothing, and so counts no references."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ from taut.matrix.parallel import spread
 
 # Shifting a sparse matrix copies it, so only columns that would lose many digits are shifted.
 _FAR_SPREADS = 100.0
-# Nanoseconds for one product of two stored entries in SciPy's sparse Gram matrix.
+# Nanoseconds for one product of two stored entries in SciPy's sparse Gram matrix; compiled, an eighth of it.
 _PAIR_COST = 3.0
 
 
@@ -103,7 +103,10 @@ class Sparse(Matrix):
         return self.n_rows * (self.width**2 / 40 + 3 * self.width)
 
     def _sparse_gram_cost(self) -> float:
-        return _PAIR_COST * self.entries * (self.entries / self.n_rows + 5) + 3 * self.width**2
+        return (
+            _PAIR_COST / (8 if self.compiled else 1) * self.entries * (self.entries / self.n_rows + 5)
+            + 3 * self.width**2
+        )
 
     def pass_cost(self, outputs: int) -> float:
         return self.entries * (1.0 + 0.6 * outputs)
@@ -140,6 +143,11 @@ class _SparseBlock(StoredBlock):
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         if self._gram_densely:
             return super().gram(weights)
+        if (matrix := self._matrix).compiled:
+            from taut.matrix.grams import sparse_gram
+
+            gram = sparse_gram(matrix.by_rows(), self.rows.start, weights, matrix.n_columns)
+            return gram[: matrix.width, : matrix.width]
         features = self.features if weights.all() else self.features[np.flatnonzero(weights)]
         data = features.data * np.repeat(np.sqrt(weights[weights != 0.0]), np.diff(features.indptr))
         shape = (features.shape[0], features.shape[1] + self.ones)

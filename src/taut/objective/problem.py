@@ -8,7 +8,7 @@ import numpy as np
 
 from taut.matrix import Block, Matrix
 from taut.matrix.base import read_only
-from taut.objective.losses import SQUARED, Loss
+from taut.objective.losses import SQUARED, Loss, Softmax
 
 SAMPLE_RATIO = 8
 _NO_WEIGHTS = read_only(np.empty(0))
@@ -51,6 +51,12 @@ class Problem:
     def quadratic(self) -> bool:
         return self.loss is SQUARED
 
+    @property
+    def fused(self) -> bool:
+        """Whether one compiled loop makes the whole pass."""
+        softmax = isinstance(self.loss, Softmax) and not self.matrix.sparse
+        return self.matrix.compiled and (self.outputs == 1 or softmax)
+
     @cached_property
     def free(self) -> np.ndarray:
         """Which columns have no penalty."""
@@ -91,7 +97,7 @@ class Problem:
 
     def evaluate(self, theta: np.ndarray) -> Point:
         matrix, rows = self.matrix, None
-        if matrix.compiled and self.outputs == 1:
+        if self.fused:
             sums = self._sweep(theta)
         elif not matrix.compiled and matrix.n_rows * self.outputs <= 1 << 16:
             *sums, rows = self._evaluate_block(matrix.block(slice(0, matrix.n_rows)), theta)
@@ -117,25 +123,35 @@ class Problem:
         return value, block.pull(weighted), bend, np.vdot(weighted, slopes), (slopes, curvatures)
 
     def _sweep(self, theta: np.ndarray) -> Any:
-        from taut.objective.compiled import sweep
+        from taut.objective.compiled import sweep, sweep_softmax
 
         matrix = self.matrix
         storage, targets = matrix.by_rows(), read_only(self.targets[0])
         weights = _NO_WEIGHTS if self.weights is None else read_only(self.weights)
-        w, b = theta[0, : matrix.n_columns].copy(), theta[0, -1] if matrix.intercept else 0.0
+        padded = np.zeros((self.outputs, matrix.n_columns + 1))
+        padded[:, : matrix.width] = theta
 
         def task(block: Block) -> tuple:
-            rows = block.rows
-            return sweep(storage, rows.start, self.loss, targets[rows], weights[rows], w, b, matrix.tile_rows)
+            rows, tile = block.rows, matrix.tile_rows
+            if self.outputs > 1:
+                return sweep_softmax(storage, rows.start, targets[rows], weights[rows], padded)
+            return sweep(storage, rows.start, self.loss, targets[rows], weights[rows], padded[0], tile)
 
-        value, gradient, bend, force = matrix.reduce(task, matrix.sweep_rows())
-        return value, gradient[None, : matrix.width], bend, force
+        value, gradient, bend, force = matrix.reduce(task, matrix.sweep_rows() // self.outputs + 1)
+        return value, gradient.reshape(padded.shape)[:, : matrix.width], bend, force
 
     def derivatives(self, point: Point, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The loss's derivative and curvature in the scores of some rows."""
         if point.rows is not None:
             return point.rows[0][:, block.rows], point.rows[1][:, block.rows]
-        return self.loss.evaluate(self.targets[:, block.rows], block.scores(point.theta))[1:]
+        y, scores = self.targets[:, block.rows], block.scores(point.theta)
+        if self.outputs > 1 or not self.matrix.compiled:
+            return self.loss.evaluate(y, scores)[1:]
+        from taut.objective.compiled import differentiate
+
+        curvatures = np.empty_like(scores)
+        differentiate(self.loss, read_only(y[0]), scores[0], curvatures[0])
+        return scores, curvatures
 
     def take(self, rows: np.ndarray) -> "Problem":
         """The problem without its other rows."""

@@ -10,6 +10,7 @@ from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, Solution
 from taut.solvers.kinked import solve_kinked
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
+from taut.solvers.moments import moments_for, solve_from_moments
 from taut.solvers.smooth import TooSharp, solve_smooth
 from taut.solvers.wide import solve_on_row_span
 
@@ -36,6 +37,13 @@ def solve(
     order = problem.outputs * (problem.live_rows if wide else matrix.width)
     factorable = order**2 <= LARGEST_HESSIAN or problem.l1 is not None
 
+    if problem.quadratic and not polish and (moments := moments_for(problem, start, effort)):
+        start = solve_from_moments(
+            problem, moments, lambda reduced: _solve_reduced(reduced, tol, effort, False)
+        )
+        if start is not None and start.gap <= tol:
+            return start
+        start = start and Solution(start.theta, math.inf)
     if epochs := _dual_epochs(problem, kinked, order if factorable else math.inf, polish):
         from taut.solvers.dual import ascend
 

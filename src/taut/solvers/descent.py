@@ -14,7 +14,7 @@ from taut.objective.bounds import EPSILON, rounding_allowance
 from taut.objective.problem import Point, Problem
 from taut.solvers.effort import Effort
 from taut.solvers.hessian import curvature_at
-from taut.solvers.metrics import Metric, Plan, build_metric, pass_cost, plan_metric
+from taut.solvers.metrics import OVERHEAD, Metric, Plan, build_metric, pass_cost, plan_metric
 
 # A step that leaves less than this share of the decrement needs no better metric.
 FAST = 0.01
@@ -32,6 +32,9 @@ class Stepper:
         self.decrement = math.inf
         self.rate = 1.0  # The decrement over the one before.
         self.steps = 0
+        self.goal = (
+            1e-12  # The decrement, as a share of the objective, at which the descent is likely to end.
+        )
 
     def aim(self) -> None:
         raise NotImplementedError
@@ -47,6 +50,13 @@ class Stepper:
     def charge(self, gradient: np.ndarray) -> float:
         """A generous price for a gradient at the level of rounding."""
         raise NotImplementedError
+
+    def steps_left(self, previous: float) -> float:
+        """How many more steps the goal would take at the pace of the last one."""
+        if not 0.0 < self.decrement < previous:
+            return math.inf
+        distance = self.decrement / max(self.goal * self.point.objective, 1e-300)
+        return math.log(max(distance, 1.0)) / math.log(previous / self.decrement)
 
     def evaluate(self, theta: np.ndarray) -> Point:
         self.effort.spend(self.problem)
@@ -103,10 +113,10 @@ class Descent(Stepper):
         if self.metric is None or (
             self.steps and (self._cut_short or not 0.0 <= self.decrement <= FAST * previous)
         ):
-            self._reconsider()
+            self._reconsider(previous)
         self.rate = self.decrement / previous if 0.0 < previous < math.inf else 1.0
 
-    def _reconsider(self) -> None:
+    def _reconsider(self, previous: float) -> None:
         """Spend on curvature about what has been spent on passes."""
         metric, age = self.metric, self.steps - max(self._built_at, 0)
         budget = self._pass_cost * (2 + self.steps) + 300_000.0
@@ -119,6 +129,10 @@ class Descent(Stepper):
             # Each new metric costs the memory of past steps, which matters more the cruder the metric is.
             patience = 0.0 if metric.exact else 0.4 * self.steps
             if age < patience or 2.0 * age * self._pass_cost < plan.cost:
+                return
+            if 0.5 * self.steps_left(previous) * self._pass_cost < plan.cost + 0.7 * (
+                self._pass_cost - OVERHEAD
+            ):
                 return
         self._budget = budget
         self._rebuild(plan)

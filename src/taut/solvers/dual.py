@@ -78,7 +78,12 @@ def _too_slow(history: list[float], spent: float, tol: float, epochs: float) -> 
 
 
 def _epoch(problem: Problem, state: State, order: np.ndarray) -> tuple[float, float]:
-    visit = ascend_blocks if problem.outputs > 1 else ascend_rows
+    visit = ascend_blocks
+    if problem.outputs == 1:
+        visit, state = (
+            ascend_rows,
+            state._replace(theta=state.theta.ravel(), multipliers=state.multipliers.ravel()),
+        )
     storage, rule = problem.matrix.by_rows(), step_rule(problem.loss)
     chunk = problem.matrix.sweep_rows() // problem.outputs + 1
     value = gap = 0.0
@@ -100,7 +105,9 @@ def _initial_state(problem: Problem, start: Solution | None) -> State:
         penalised = np.vdot(leeway[:-1][~free], problem.scales[: matrix.n_columns][~free] ** 2)
         leeway[:-1][free] = (penalised or matrix.n_rows) / (squares[free] * np.count_nonzero(free))
     norms = np.empty(matrix.n_rows)
-    row_norms(matrix.by_rows(), leeway, norms)
+    matrix.reduce(
+        lambda b: row_norms(matrix.by_rows(), b.rows.start, leeway, norms[b.rows]) or (), matrix.sweep_rows()
+    )
     if not math.isfinite(norms.sum()):
         raise NotFinite
     leeway[-1] = matrix.intercept * (
@@ -112,7 +119,15 @@ def _initial_state(problem: Problem, start: Solution | None) -> State:
         theta -= _padded(problem, matrix.pull(start.multipliers * weights)) * leeway[:, None]
     uniform, idle = bool((leeway[:-1] == leeway[0]).all()), np.zeros(matrix.n_rows, np.int64)
     return State(
-        theta, leeway, uniform, multipliers, problem.targets[0].astype(np.float64), weights, norms, idle
+        theta,
+        leeway,
+        uniform,
+        multipliers,
+        problem.targets[0].astype(np.float64),
+        weights,
+        norms,
+        idle,
+        np.empty(problem.outputs),
     )
 
 

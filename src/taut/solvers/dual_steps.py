@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taut.matrix.accessors import add_row, dot_row, entry, fetch, line, prefetch
-from taut.matrix.jit import inline, kernel, method
+from taut.matrix.accessors import add_row, dot_row, entry, fetch, line
+from taut.matrix.jit import inline, lean_kernel, method
+from taut.matrix.lanes import prefetch
 from taut.objective.compiled import evaluate
 from taut.objective.losses import Logistic, Loss, Piecewise, Softmax, WestonWatkins, exp_negative
 
 step = method("step")
-_LOOK_AHEAD = 2
+_LOOK_AHEAD = 3
 
 
 class _PiecewiseStep(NamedTuple):
@@ -124,27 +125,39 @@ class State(NamedTuple):
     weights: np.ndarray
     norms: np.ndarray  # Σ leeway·x² for each row.
     idle: np.ndarray  # Visits since a row last moved.
+    scratch: np.ndarray  # One for each output.
 
 
-@kernel
-def row_norms(storage: Any, leeway: np.ndarray, norms: np.ndarray) -> None:
+@lean_kernel
+def row_norms(storage: Any, first: int, leeway: np.ndarray, norms: np.ndarray) -> None:
     for i in range(len(norms)):
-        start, stop = line(storage, i)
+        start, stop = line(storage, first + i)
         total = 0.0
         for position in range(start, stop):
-            j, value = entry(storage, i, position)
+            j, value = entry(storage, first + i, position)
             total += value * value * leeway[j]
         norms[i] = total
 
 
-@kernel
+@inline
+def _look_ahead(storage: Any, state: State, order: np.ndarray, turn: int) -> None:
+    i = order[min(turn + _LOOK_AHEAD, len(order) - 1)]
+    fetch(storage, i)
+    prefetch(state.multipliers, i * len(state.scratch))
+    prefetch(state.targets, i)
+    prefetch(state.weights, i)
+    prefetch(state.norms, i)
+    prefetch(state.idle, i)
+
+
+@lean_kernel
 def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray) -> tuple[float, float]:
-    """Visit rows that have one output. Returns the weighted sums of their losses and gaps."""
-    w, u, leeway = state.theta.reshape(-1), state.multipliers.reshape(-1), state.leeway
+    """Visit rows that have one output, with θ and u flat. Returns the weighted sums of their losses and gaps."""
+    w, u, leeway = state.theta, state.multipliers, state.leeway
     value = gap = 0.0
     for turn in range(len(order)):
         i, weight = order[turn], state.weights[order[turn]]
-        fetch(storage, order[min(turn + _LOOK_AHEAD, len(order) - 1)])
+        _look_ahead(storage, state, order, turn)
         q = weight * (state.norms[i] + leeway[-1]) + 1e-300
         change, row_value, row_gap = step(rule, state.targets[i], dot_row(storage, i, w) + w[-1], u[i], q)
         value, gap = value + weight * row_value, gap + weight * row_gap
@@ -164,19 +177,17 @@ def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray) -> tup
     return value, gap
 
 
-@kernel
+@lean_kernel
 def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray) -> tuple[float, float]:
     """Visit rows that have an output for each class."""
-    theta, leeway = state.theta, state.leeway
-    flat, count = theta.reshape(-1), theta.shape[1]
-    z = np.empty(count)
+    theta, leeway, z, count = state.theta, state.leeway, state.scratch, state.theta.shape[1]
     value = gap = 0.0
     for turn in range(len(order)):
         i, weight = order[turn], state.weights[order[turn]]
-        fetch(storage, order[min(turn + _LOOK_AHEAD, len(order) - 1)])
+        _look_ahead(storage, state, order, turn)
         start, stop = line(storage, i)
         for position in range(start, stop):
-            prefetch(flat, np.int64(entry(storage, i, position)[0]) * count)
+            prefetch(theta, np.int64(entry(storage, i, position)[0]) * count)
         for k in range(count):
             z[k] = theta[-1, k]
         for position in range(start, stop):

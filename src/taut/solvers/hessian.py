@@ -88,6 +88,22 @@ def coupled_gram(
     return hessian.reshape(1, n_classes * width, -1)
 
 
+def intercept_hessian(problem: Problem, point: Point) -> np.ndarray:
+    """The Hessian in the intercepts alone. For a joint loss, moving them all together is given some too."""
+    if not problem.loss.joint:
+        return np.eye(problem.outputs) * (point.bend * problem.mass / problem.outputs)
+
+    def task(block: Block) -> tuple:
+        y = problem.targets[:, block.rows]
+        left, right = problem.loss.coupling(y, *problem.derivatives(point, block))  # type: ignore[attr-defined]
+        return (left * problem.row_weights(block) @ right.T,)
+
+    (links,) = problem.matrix.reduce(task, problem.matrix.block_rows(4 * problem.outputs))
+    links = 0.5 * (links + links.T)
+    np.fill_diagonal(links, 0.0)
+    return np.diag(links.sum(axis=1)) - links + links.mean()
+
+
 def _thinned(weights: np.ndarray, keep: float) -> np.ndarray:
     """Weights of the same expectation on about a share `keep` of the rows, favouring the heavy ones."""
     if keep >= 1.0:

@@ -165,7 +165,7 @@ class Plan(NamedTuple):
 
 def pass_cost(problem: Problem) -> float:
     matrix, outputs = problem.matrix, problem.outputs
-    by_row = 2.0 if matrix.compiled and outputs == 1 else 10.0 * outputs
+    by_row = (2.0 if problem.fused else 12.0) * outputs
     return OVERHEAD + matrix.pass_cost(outputs) + by_row * matrix.n_rows + 20.0 * outputs * matrix.width
 
 
@@ -201,7 +201,8 @@ def build_metric(
     if plan.build is None:
         return Diagonal.of(problem, curvature, 1e-8 * stiffness)
     if span is None:
-        attempts = [(plan.keep, True)] if problem.matrix.compiled and plan.cost > 10 * OVERHEAD else []
+        single = plan.build is coupled_gram or not problem.matrix.gram_is_double
+        attempts = [(plan.keep, True)] if single and plan.cost > 10 * OVERHEAD else []
         attempts += [(plan.keep, False)] if plan.keep < 1.0 else []
         for keep, single in [*attempts, (1.0, False)]:
             grams, rcond = (

@@ -46,7 +46,8 @@ class ProximalNewton(Stepper):
         if metric is not None and np.isin(features, metric.columns, kind="table").all():
             self._aim_on_gram()
             current = not self.steps or (self.problem.quadratic and metric.exact)
-            if not current and (self._cut_short or not 0.0 <= self.decrement <= FAST * previous):
+            slow = not 0.0 <= self.decrement <= FAST * previous and self.steps_left(previous) > 4
+            if not current and (self._cut_short or slow):
                 self._aim_afresh(features, self.steps > _PATIENCE)
         else:
             self._aim_afresh(features, self.steps > _PATIENCE)
@@ -93,7 +94,7 @@ class ProximalNewton(Stepper):
             sweeps = 10 + 10 * min(self.steps, 100)
             self._head_for(minimise_on_columns(problem, point, features, min(self._accuracy(), 1e-2), sweeps))
             return
-        single = not precise and matrix.compiled and size > 50
+        single = not precise and not part.matrix.gram_is_double
         gram = build(part, curvature_at(part, point), keep, single)[0]
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:

@@ -14,9 +14,10 @@ from taut.objective.bounds import (
 from taut.objective.kinks import allowing_for_rounding
 from taut.objective.losses import term_of
 from taut.objective.problem import SAMPLE_RATIO, Point, Problem
-from taut.solvers.descent import FAST, Descent, Stepper
+from taut.solvers.descent import Descent, Stepper
 from taut.solvers.effort import Effort, NoMinimiser, NotFinite, Solution
-from taut.solvers.metrics import OVERHEAD, Metric, pass_cost
+from taut.solvers.hessian import intercept_hessian
+from taut.solvers.metrics import OVERHEAD, Factor, Metric, pass_cost
 
 # Steps in which the decrement must halve, once it is too small for the objective to show progress.
 _STALL_STEPS = 4
@@ -28,7 +29,7 @@ class TooSharp(Exception):
 
 
 def worth_sampling(problem: Problem) -> bool:
-    rows_needed = 5 * problem.matrix.width * (problem.outputs + 1)
+    rows_needed = 10 * problem.matrix.width * (problem.outputs if problem.loss.joint else 1)
     return problem.live_rows >= SAMPLE_RATIO * rows_needed and pass_cost(problem) > 3 * OVERHEAD
 
 
@@ -58,10 +59,8 @@ def begin(problem: Problem, start: Solution | None, effort: Effort, rough: bool 
 
 def approach(stepper: Stepper, relative: float = 0.0, absolute: float = 0.0, steps: int = 30) -> None:
     """Descend without proof until the decrement is small, by itself or beside the objective."""
-    while (
-        stepper.steps < steps
-        and stepper.decrement > absolute + relative * stepper.point.objective >= absolute
-    ):
+    stepper.goal = relative + absolute / max(stepper.point.objective, 1e-300)
+    while stepper.steps < steps and stepper.decrement > absolute + relative * stepper.point.objective:
         if stepper.point.objective <= 0.0 or not stepper.advance():
             break
         stepper.aim()
@@ -96,6 +95,7 @@ def solve_smooth(
         start = start_from(prover.sample, effort, give_up)
         prover.sample_metric = start.metric
     stepper = begin(problem, start, effort)
+    stepper.goal = 1e-20 if polish else 0.2 * tol if prover.sample else 1e-4 * tol
     lower, stalled, least, first = 0.0, 0, math.inf, stepper.point.objective if start is None else math.inf
     while True:
         point = stepper.point
@@ -161,7 +161,7 @@ class _Prover:
         self.problem, self.effort, self.sample = problem, effort, sample
         self.sample_metric: Metric | None = None
         self._attempts = 0
-        self._next_repair = 0
+        self._waiting = 0  # Balancing several intercepts takes a slow pass, so it is not tried at each step.
 
     def measured(self) -> Problem:
         """A problem whose columns' scales cost no further pass."""
@@ -187,18 +187,34 @@ class _Prover:
             if not (stepper.metric and stepper.metric.trusted):
                 return 0.0
             point = stepper.point
-        lower = _tangent_bound(stepper)
-        if lower >= wanted and tol < 1.0 or not problem.matrix.intercept or problem.has_free_features:
-            return lower
-        # Perhaps only the intercept stands in the way. Balancing it takes two passes.
-        plane = tangent_plane(problem, point)
-        plane.noise[-1] = math.inf
-        if tol < 1.0 and (
-            stepper.rate < FAST or stepper.steps < self._next_repair or lower_bound(problem, plane) < wanted
+        return self._bound_at(stepper, wanted if tol < 1.0 else 0.0)
+
+    def _bound_at(self, stepper: Stepper, wanted: float) -> float:
+        """The tangent's bound, with the intercept balanced if that is all that stands in the way of `wanted`."""
+        problem, point, metric = stepper.problem, stepper.point, stepper.metric
+        if (
+            problem.quadratic
+            and problem.l1 is None
+            and metric is not None
+            and metric.exact
+            and metric.trusted
         ):
+            return _quadratic_bound(point, metric)
+        plane = tangent_plane(problem, point)
+        lower = lower_bound(problem, plane, stepper.charge)
+        if lower >= wanted > 0.0 or not problem.matrix.intercept or problem.has_free_features:
             return lower
-        self._next_repair = stepper.steps + 4
-        plane = dual_plane(problem, point.theta, lambda block: problem.derivatives(point, block)[0])
+        plane.noise[-1] = math.inf
+        if wanted and (self._waiting or lower_bound(problem, plane, stepper.charge) < wanted):
+            self._waiting = max(self._waiting - 1, 0)
+            return lower
+        self._waiting = 2 * (problem.outputs > 1)
+        if wanted:
+            theta, curvature = point.theta.copy(), intercept_hessian(problem, point)
+            theta[:, -1] -= Factor.of(curvature, 0.0).solve(point.gradient[None, :, -1])[0]
+            plane = tangent_plane(problem, stepper.evaluate(theta))
+        else:
+            plane = dual_plane(problem, point.theta, lambda block: problem.derivatives(point, block)[0])
         return max(lower, lower_bound(problem, plane, stepper.charge))
 
     def _from_sample(self, sample: Problem, stepper: Stepper, wanted: float) -> float:
@@ -210,21 +226,16 @@ class _Prover:
         minorant, point = problem.minorant(sample, stepper.point)
         minorant.scales = sample.scales
         inner = new_stepper(minorant, point, self.effort, True, metric and metric.adapted(minorant, share))
+        inner.goal = 1e-14
         inner.aim()
         lower = 0.0
         while inner.steps < _PROOF_STEPS and inner.point.objective >= wanted and inner.advance():
             inner.aim()
             proven = not problem.has_free_features or (inner.metric is not None and inner.metric.trusted)
-            if proven and (lower := _tangent_bound(inner)) >= wanted:
+            near = inner.decrement < 1e-9 * wanted
+            if proven and near and (lower := self._bound_at(inner, wanted)) >= wanted:
                 break
         return lower
-
-
-def _tangent_bound(stepper: Stepper) -> float:
-    problem, point, metric = stepper.problem, stepper.point, stepper.metric
-    if problem.quadratic and problem.l1 is None and metric is not None and metric.exact and metric.trusted:
-        return _quadratic_bound(point, metric)
-    return lower_bound(problem, tangent_plane(problem, point), stepper.charge)
 
 
 def _quadratic_bound(point: Point, metric: Metric) -> float:

@@ -39,6 +39,7 @@ class Settings:
     max_passes: int = 10_000
     cv: int | str | Sequence[tuple[np.ndarray, np.ndarray]] = 5
     scoring: str | None = None
+    alpha_rule: str = "best"
     random_state: int | None = 0
     n_jobs: int | None = None
 
@@ -70,6 +71,7 @@ class Settings:
         self._require(
             "cv", _is_cv(self.cv), "a number of folds from 2 up, 'loo', a splitter or a list of splits"
         )
+        self._require("alpha_rule", self.alpha_rule in ("best", "1se"), "'best' or '1se'")
         seed, jobs, radius, weights = self.random_state, self.n_jobs, self.max_norm, self.class_weight
         self._require(
             "random_state", seed is None or (_is_whole(seed) and seed >= 0), "a whole number from 0 up"

@@ -50,16 +50,13 @@ class Task:
                 live = targets if weights is None else targets[:, weights > 0.0]
                 centres = far_centres(live[:, :: live.shape[1] // 16 + 1].T, spreads=2.0)
                 targets, centres = (targets - centres[:, None], centres) if centres.any() else (targets, None)
-        # Large dense X is not read just for this: the first pass will tell.
+        # Large X is not read just for this: the first pass will tell.
         stored = X if isinstance(X, np.ndarray) else X.data
-        if (
-            (stored is not X or X.size < 1 << 19)
-            and stored.size
-            and not abs(stored.sum(dtype=np.float64)) < np.inf
-        ):
+        if X.size < 1 << 19 and not abs(stored.sum(dtype=np.float64)) < np.inf:
             inputs.refuse_values(X, names)
         task = cls(X, None, targets, centres, classes, None, settings, names).weighted(weights)  # type: ignore[arg-type]
-        task.matrix = as_matrix(X, bool(settings.fit_intercept), weights)
+        outputs = len(classes) if classes is not None and len(classes) > 2 else 1
+        task.matrix = as_matrix(X, bool(settings.fit_intercept), weights, outputs)
         return task
 
     def weighted(self, weights: np.ndarray | None) -> "Task":

@@ -1,7 +1,7 @@
 """From arrays and settings to a model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,11 +35,15 @@ def train(
     *,
     names: Sequence[str] | None = None,
     start: Model | None = None,
+    fold_features: Callable[[np.ndarray], Any] | None = None,
 ) -> Trained:
-    """Fit X, dense or sparse, to y. `names` are the features', for messages; `start` is a model to begin from."""
+    """Fit X, dense or sparse, to y. `names` are the features', for messages; `start` is a model to begin from.
+
+    Where features are learned from rows, `fold_features(training rows)` gives all of X as a fold would have it.
+    """
     with using_threads(settings.n_jobs):
         task = Task.of(X, y, settings, sample_weight, names)
-        tuning = tune(task) if settings.tunes else None
+        tuning = tune(task, fold_features) if settings.tunes else None
         alpha = tuning.best if tuning else None if settings.alpha is None else float(settings.alpha)
         found = fit(task, alpha, settings.tol, start and _starts(task, start))
         support = settle_margins(found) if settings.loss in ("hinge", "hard_margin") else None

@@ -36,7 +36,7 @@ class Tuning:
         return float(self.alphas[np.argmin(self.scores.mean(axis=0))])
 
 
-def tune(task: Task) -> Tuning:
+def tune(task: Task, fold_features: Any = None) -> Tuning:
     settings = task.settings
     folds = [_Fold(task, split) for split in _splits(task)]
     automatic = isinstance(settings.alpha, str)
