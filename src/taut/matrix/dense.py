@@ -51,8 +51,7 @@ class Dense(Matrix):
         self.values = read_only(values)
         self.gram_is_double = self.n_columns <= _NARROW_SINGLE
         self._column_major = values.flags.f_contiguous and not values.flags.c_contiguous
-        if self._column_major:
-            self.tile_rows = 1024
+        self.tile_rows = 1024 if self._column_major else 4 * min(max(8192 // (self.n_columns + 1), 2), 16)
 
     def block(self, rows: slice) -> Block:
         return _DenseBlock(self, rows, None)

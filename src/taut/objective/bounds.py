@@ -137,10 +137,26 @@ def rounding_allowance(problem: Problem, point: Point) -> float:
     return 64 * EPSILON * abs(point.objective) + blur * problem.mass
 
 
-def fits_exactly(problem: Problem, point: Point) -> bool:
-    """Whether the residuals are no more than the rounding of the data and the scores."""
-    matrix, theta = problem.matrix, point.theta
-    blur = 8.0 * score_blur(problem, theta)
+def data_blur(problem: Problem, theta: np.ndarray) -> float:
+    """The most that rounding can add to a score as the user computes it, without the shift."""
+    matrix, blur = problem.matrix, 8.0 * score_blur(problem, theta)
     if matrix.shifted:
-        blur += EPSILON * float((np.abs(theta[:, : matrix.n_columns]) @ np.abs(matrix.shift)).max())
-    return problem.tilt is None and point.objective <= blur * math.sqrt(point.force) * problem.mass
+        blur += 2.0 * EPSILON * float((np.abs(theta[:, : matrix.n_columns]) @ np.abs(matrix.shift)).max())
+    return blur
+
+
+def residual_floor(problem: Problem, point: Point) -> float:
+    """The data term of residuals that are no more than rounding."""
+    return data_blur(problem, point.theta) * math.sqrt(point.force) * problem.mass * (problem.tilt is None)
+
+
+def allowing_for_rounding(problem: Problem, point: Point, lower: float) -> float:
+    """The lower bound to report beside a point's objective. Residuals at rounding level count as none."""
+    if not math.isfinite(point.objective):
+        return 0.0
+    floor, data_term = residual_floor(problem, point), point.objective - problem.penalty(point.theta)
+    if point.objective <= floor:
+        return point.objective
+    if 0.0 < data_term <= floor:
+        return min(lower + data_term, (1.0 - 64 * EPSILON) * point.objective)
+    return max(min(lower, point.objective) - rounding_allowance(problem, point), 0.0)

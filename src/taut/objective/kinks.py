@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from taut.objective.bounds import fits_exactly, rounding_allowance
+from taut.objective.bounds import data_blur
 from taut.objective.losses import Piecewise, term_of
 from taut.objective.problem import Point, Problem
 
@@ -27,27 +27,37 @@ def errors_at(problem: Problem, theta: np.ndarray) -> np.ndarray:
 
 
 def assess(problem: Problem, theta: np.ndarray, errors: np.ndarray) -> Point:
-    """θ and its objective, without a gradient. Under a hard margin θ is scaled until its least margin is 1."""
-    if is_hard(problem):
+    """θ and its objective, without a gradient.
+
+    A θ that separates the classes is scaled until no margin is short, if it must be or if that is better.
+    """
+    term, scaled = piece(problem), Point(theta, math.inf, theta, 0.0, 0.0)
+    if term.low == term.width == 0.0 and problem.tilt is None:
         least = 1.0 - errors.max(
             initial=-math.inf, where=True if problem.weights is None else problem.weights > 0
         )
-        theta = theta / least if least > 0.0 else theta
-        return Point(theta, problem.penalty(theta) if least > 0.0 else math.inf, theta, 0.0, 0.0)
-    values, slopes, _ = piece(problem)._replace(margin=False).evaluate(0.0, errors)
+        if least > 0.0 and (is_hard(problem) or least < 1.0 + 1e-9):
+            least -= min(data_blur(problem, theta), 0.5 * least)
+            scaled = Point(theta / least, problem.penalty(theta / least), theta, 0.0, 0.0)
+        if is_hard(problem):
+            return scaled
+    values, slopes, _ = term._replace(margin=False).evaluate(0.0, errors)
     if problem.weights is None:
         value, force = values.sum(), np.vdot(slopes, slopes)
     else:
         value, force = (values @ problem.weights).sum(), np.vdot(slopes * problem.weights, slopes)
     objective = problem.unit * value + problem.penalty(theta) + problem.constant
     objective += 0.0 if problem.tilt is None else np.vdot(problem.tilt, theta)
+    if scaled.objective < (1.0 + 1e-11) * objective:
+        return scaled
     return Point(theta, float(objective), theta, 0.0, float(force) * problem.unit / problem.mass)
 
 
-def allowing_for_rounding(problem: Problem, point: Point, lower: float) -> float:
-    """The lower bound to report beside a point's objective."""
-    if not math.isfinite(point.objective):
-        return 0.0
-    if fits_exactly(problem, point):
-        return point.objective
-    return max(min(lower, point.objective) - rounding_allowance(problem, point), 0.0)
+def measure(problem: Problem, theta: np.ndarray) -> Point:
+    """The objective of any loss, perhaps without a gradient."""
+    term = term_of(problem.loss)
+    return (
+        assess(problem, theta, errors_at(problem, theta))
+        if term and not term.width
+        else problem.evaluate(theta)
+    )

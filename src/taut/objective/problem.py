@@ -153,6 +153,15 @@ class Problem:
         differentiate(self.loss, read_only(y[0]), scores[0], curvatures[0])
         return scores, curvatures
 
+    def has_rows_of(self, other: "Problem") -> bool:
+        return self.matrix is other.matrix and self.weights is other.weights and self.loss == other.loss
+
+    def repenalised(self, other: "Problem", point: Point) -> Point:
+        """A point of a problem that differs only in its penalty, on this one. It takes no pass."""
+        theta = point.theta
+        objective = point.objective - other.penalty(theta) + self.penalty(theta)
+        return point._replace(objective=objective, gradient=point.gradient + (self.l2 - other.l2) * theta)
+
     def take(self, rows: np.ndarray) -> "Problem":
         """The problem without its other rows."""
         weights = None if self.weights is None else self.weights[rows]

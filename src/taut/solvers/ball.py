@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from taut.matrix.parallel import spread
-from taut.objective.kinks import allowing_for_rounding
+from taut.objective.bounds import allowing_for_rounding
 from taut.objective.problem import Problem
 from taut.solvers.choose import is_polished, solve
 from taut.solvers.effort import Effort, NoMinimiser, Solution

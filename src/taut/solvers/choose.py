@@ -1,16 +1,18 @@
 """The one function that picks a method for a problem."""
 
 import math
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from taut.objective.kinks import is_hard
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
+from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort, Solution
 from taut.solvers.kinked import solve_kinked
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
-from taut.solvers.moments import moments_for, solve_from_moments
+from taut.solvers.moments import solve_from_moments
 from taut.solvers.smooth import TooSharp, solve_smooth
 from taut.solvers.wide import solve_on_row_span
 
@@ -29,7 +31,7 @@ def solve(
 ) -> Solution:
     """Minimise until the gap is at most `tol`, the effort is spent, or nothing more can be gained."""
     matrix, term = problem.matrix, term_of(problem.loss)
-    polish = polish or tol == 0.0 or is_polished(problem)
+    polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
     kinked = term is not None and term.width == 0.0
     features_in_span = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
     wide = problem.l1 is None and features_in_span > max(2 * problem.live_rows, 100)
@@ -37,25 +39,27 @@ def solve(
     order = problem.outputs * (problem.live_rows if wide else matrix.width)
     factorable = order**2 <= LARGEST_HESSIAN or problem.l1 is not None
 
-    if problem.quadratic and not polish and (moments := moments_for(problem, start, effort)):
-        start = solve_from_moments(
-            problem, moments, lambda reduced: _solve_reduced(reduced, tol, effort, False)
-        )
-        if start is not None and start.gap <= tol:
-            return start
-        start = start and Solution(start.theta, math.inf)
+    if problem.quadratic and not polish:
+        inner = partial(_solve_reduced, tol=tol, effort=effort, polish=False)
+        if found := solve_from_moments(problem, start, effort, inner):
+            if found.gap <= tol or not effort.proof:
+                return found
+            start = Solution(found.theta, math.inf)
     if epochs := _dual_epochs(problem, kinked, order if factorable else math.inf, polish):
         from taut.solvers.dual import ascend
 
-        start = ascend(problem, start, tol, effort, epochs)
-        if start.gap <= tol or effort.exhausted or epochs == math.inf:
-            return start
-        start = replace(start, objective=math.inf) if np.isfinite(start.theta).all() else None
+        # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
+        if not (start and isinstance(start.progress, Stepper)) and (
+            found := ascend(problem, start, tol, effort, epochs)
+        ):
+            if found.gap <= tol or effort.exhausted or epochs == math.inf:
+                return found
+            start = Solution(found.theta, problem.evaluate(problem.zeros()).objective)
     if wide and problem.live_rows**2 <= LARGEST_HESSIAN and (kinked or not matrix.sparse or order <= 500):
         if problem.live_rows < matrix.n_rows:
             return _without_removed_rows(problem, tol, effort, polish)
         return solve_on_row_span(
-            problem, lambda reduced: _solve_reduced(reduced, tol, effort, polish), tol, polish
+            problem, lambda reduced: _solve_reduced(reduced, None, tol, effort, polish), tol, polish
         )
     if not kinked:
         try:
@@ -65,7 +69,7 @@ def solve(
             return solve_smooth(problem, start, tol, effort, polish, give_up)
         except TooSharp:
             pass
-    return solve_kinked(problem, start, 0.0 if polish else tol, effort)
+    return solve_kinked(problem, start, 0.0 if polish else tol if effort.proof else max(tol, 1e-4), effort)
 
 
 def _dual_epochs(problem: Problem, kinked: bool, order: float, polish: bool) -> float:
@@ -81,15 +85,18 @@ def _dual_epochs(problem: Problem, kinked: bool, order: float, polish: bool) -> 
         epochs = (
             20 * (order**3 / 100 + min(problem.live_rows, 10 * order) * order**2 / 100) / pass_cost(problem)
         )
-        return epochs if matrix.sparse and epochs > 300 else 0
+        return epochs if epochs > (300 if matrix.sparse or is_hard(problem) else 3000) else 0
     if matrix.sparse and matrix.compiled and plan_metric(problem, 10 * pass_cost(problem)).build is None:
         return _DUAL_EPOCHS
     return 0
 
 
-def _solve_reduced(reduced: Problem, tol: float, effort: Effort, polish: bool) -> Solution:
-    own = Effort(reduced.matrix.entries, effort.limit - effort.passes)
-    solution = solve(reduced, None, 0.25 * tol, own, polish)
+def _solve_reduced(
+    reduced: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool
+) -> Solution:
+    """Passes over an equivalent problem of fewer rows are counted in full, as it may be no easier."""
+    own = Effort(reduced.matrix.entries, effort.limit - effort.passes, proof=effort.proof)
+    solution = solve(reduced, start, 0.25 * tol, own, polish)
     effort.passes += own.passes
     return solution
 

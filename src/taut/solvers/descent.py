@@ -64,29 +64,41 @@ class Stepper:
 
     def search(self) -> tuple[Point, float] | None:
         """A lower point along the direction, and the length of the step to it."""
-        start, direction, decrement, length = self.point, self.direction, self.decrement, 1.0
+        start, direction, decrement = self.point, self.direction, self.decrement
+        found, length, too_far = None, 1.0, math.inf
         for _ in range(_SEARCH_TRIES):
             if self.effort.exhausted or not decrement > 0.0:
                 break
-            trial = self.evaluate(
-                start.theta + direction if length == 1.0 else start.theta + length * direction
-            )
+            trial = self.evaluate(start.theta + (direction if length == 1.0 else length * direction))
             rise = trial.objective - start.objective
-            if rise <= -1e-4 * length * decrement:
+            if length == 1.0 and rise <= -1e-4 * decrement:
                 return trial, length
-            end_slope = float(np.vdot(trial.gradient - start.gradient, direction)) - decrement
+            bend = float(np.vdot(trial.gradient - start.gradient, direction))  # The rise in the slope.
             # Near the optimum rounding hides the objective's fall, but the slope still shows it.
-            if end_slope < 0.8 * decrement and (
-                rise <= 64 * EPSILON * abs(start.objective)
-                or rise <= 16 * rounding_allowance(self.problem, start)
+            hidden = bend < 1.8 * decrement and rise <= 16 * self._rounding(rise)
+            if (hidden or rise <= -1e-4 * length * decrement) and (
+                not found or trial.objective <= found[0].objective
             ):
-                return trial, length
-            # The secant suits a parabola; the tangents' crossing suits a wall met on the way.
-            secant = decrement / (decrement + end_slope) if end_slope > 0.0 else 0.5
-            crossing = (end_slope - rise / length) / (decrement + end_slope) if end_slope > 0.0 else 0.5
-            shrink = crossing if crossing > 0.6 else min(secant, crossing)
-            length *= min(max(shrink, 1e-4), 0.7) if math.isfinite(shrink) else 1e-4
-        return None
+                found = trial, length
+                if length == 1.0 or bend > 0.1 * decrement or too_far < 2.0 * length:
+                    break
+            elif found and length < 2.0 * found[1]:
+                break
+            else:
+                too_far = length
+            if found:  # The slope is as steep as ever, so a wall lies somewhere between.
+                length = math.sqrt(found[1] * too_far)
+            else:
+                # The secant suits a parabola, and the tangents' crossing a wall near the far end.
+                secant, crossing = np.divide([decrement, bend - decrement - rise / length], bend)
+                shrink = crossing if crossing > 0.6 else min(secant, crossing)
+                length *= min(max(float(shrink), 1e-4), 0.7) if math.isfinite(shrink) else 1e-4
+        return found
+
+    def _rounding(self, rise: float) -> float:
+        """Its full allowance may cost a pass, so that is worked out only for a rise that it could explain."""
+        least = 4 * EPSILON * abs(self.point.objective)
+        return rounding_allowance(self.problem, self.point) if 16 * least < rise < 1e10 * least else least
 
 
 class Descent(Stepper):
@@ -105,6 +117,16 @@ class Descent(Stepper):
         self._built_at = 0 if metric is None else -1  # The step at which the metric was last built.
         self._budget = 0.0
         self._cut_short = False
+
+    def remember(self, earlier: "Descent") -> None:
+        """Keep what was learned of the curvature under another penalty."""
+        added = self.problem.l2 - earlier.problem.l2
+        for step, change, _ in earlier._pairs:
+            change = change + added * step
+            if (product := float(np.vdot(step, change))) > 0.0:
+                self._pairs.append((step, change, product))
+        self.steps = earlier.steps
+        self._built_at = min(earlier._built_at, earlier.steps - 1)
 
     def aim(self) -> None:
         previous = self.decrement

@@ -5,63 +5,102 @@ follows it after each epoch: the method of multipliers, whose limit has no penal
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from taut.matrix.parallel import stop_if_cancelled
-from taut.objective.bounds import dual_plane, held, lower_bound
-from taut.objective.kinks import allowing_for_rounding, assess, errors_at, is_hard
-from taut.objective.losses import term_of
-from taut.objective.problem import Point, Problem
+from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
+from taut.objective.kinks import measure
+from taut.objective.problem import Problem
 from taut.solvers.dual_steps import State, ascend_blocks, ascend_rows, row_norms, step_rule
 from taut.solvers.effort import Effort, NotFinite, Solution
 
 # The share of a row's norm that the intercept is given.
 _INTERCEPT_SHARE = 0.02
-_LONGEST_SLEEP = 4  # A row that stays put is visited every 2, 4, … up to 2⁴ epochs.
+_LONGEST_SLEEP = 5
+_MOST_PULL = 25.0
+_ROUGH_TOL = 2e-3
+_OVERHEAD = 0.02  # Of an epoch, however few rows are awake.
 
 
-def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float) -> Solution:
-    """Stop at `tol`, or as soon as the pace shows that it would take more than `epochs`."""
-    state = _initial_state(problem, start)
+class _Progress(NamedTuple):
+    problem: Problem
+    state: State
+    centre: np.ndarray
+
+
+def ascend(
+    problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float
+) -> Solution | None:
+    """Stop at `tol`, or as soon as the pace shows that it would take more than `epochs`. None if it plainly would."""
     free = np.flatnonzero(np.append(problem.free[: problem.matrix.n_columns], True))
-    centre = np.zeros_like(state.theta[free])
-    if start is not None and start.multipliers is not None:
-        centre = _padded(problem, start.theta)[free]
-        state.theta[free] += centre
+    if (progress := _resumed(problem, start)) is None:
+        progress = _Progress(problem, _initial_state(problem), np.zeros((len(free), problem.outputs)))
+        if epochs < math.inf and not _is_promising(problem, progress.state):
+            return None
+    _, state, centre = progress
     rng, live = np.random.default_rng(0), np.flatnonzero(state.weights)
     best = Solution(problem.zeros(), math.inf)
     history: list[float] = []
-    spent, size, bar, awake = 0.0, 0.0, tol, live
+    spent, loss, awake = 0.0, 0.0, live
+    bar = goal = tol if effort.proof else max(tol, _ROUGH_TOL)
     while True:
         value, gap = _epoch(problem, state, rng.permutation(awake))
-        effort.spend(problem, len(awake) / len(live))
-        spent += len(awake) / len(live) + 0.02
-        theta = state.theta[: problem.matrix.width].T
-        if len(awake) == len(live) or len(history) % 8 == 0:
-            scale = (value if len(awake) == len(live) else 0.0) + problem.penalty(theta)
-            size = max(scale, size) if len(awake) < len(live) else scale
-        history.append(gap / size if size > 0.0 else 1.0)
-        # The gaps were met during the epoch, so at its end about half an epoch's progress has been added.
-        expected = (
-            history[-1] * min(history[-1] / history[-2], 1.0) ** 0.5
-            if len(history) > 1 and gap
-            else history[-1]
-        )
-        last = effort.exhausted or _too_slow(history, spent, tol, epochs)
+        effort.spend(problem, len(awake) / len(live) + _OVERHEAD)
+        spent += len(awake) / len(live) + _OVERHEAD
+        theta, complete = state.theta[: problem.matrix.width].T, len(awake) == len(live)
+        if complete or not len(history) % 16:
+            loss = value if complete else loss
+            objective = loss + problem.penalty(theta)
+        history.append(gap / objective if objective > 0.0 else 1.0)
+        # The gaps were met during the epoch, so by its end half an epoch's progress has been added.
+        pace = history[-1] / history[-2] if len(history) > 1 and history[-2] > history[-1] else 1.0
+        expected = history[-1] * math.sqrt(pace)
+        if expected <= bar and not effort.proof:
+            return Solution(theta.copy(), objective, objective, progress=progress)
+        last = effort.exhausted or _too_slow(history, spent, goal, epochs)
         if expected <= bar or last:
             best = _better(best, _certify(problem, state, theta.copy()))
             if best.gap <= tol or last:
                 return best
             bar = 0.7 * expected * max(tol / best.gap, 0.1)
-            if np.count_nonzero(state.idle):
-                np.minimum(state.idle, 1, out=state.idle)
-            spent += 2.0
+            np.minimum(state.idle, 1, out=state.idle)
         drift = state.theta[free] - centre
         centre += drift
         state.theta[free] += drift
-        sleeps = (1 << np.clip(state.idle[live] - 1, 0, _LONGEST_SLEEP)) - 1
-        awake = live[len(history) & sleeps == 0]
+        awake = _awake(state, live, len(history))
+
+
+def _awake(state: State, live: np.ndarray, epoch: int) -> np.ndarray:
+    """A row that has stayed put k times is visited in every 2^(k − 1)th epoch."""
+    turn = (epoch & -epoch).bit_length()
+    return live if turn > _LONGEST_SLEEP else live[state.idle[live] <= turn]
+
+
+def _is_promising(problem: Problem, state: State) -> bool:
+    """A smooth loss takes epochs in proportion to how far one row can move its own score."""
+    stiffness = problem.loss.stiffness
+    return (
+        stiffness == math.inf
+        or stiffness * float(state.weights @ state.norms) <= _MOST_PULL * problem.live_rows
+    )
+
+
+def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
+    """The same θ under a fraction of the penalty, held by that fraction of the multipliers."""
+    earlier = start and start.progress
+    if not isinstance(earlier, _Progress) or not problem.has_rows_of(earlier.problem) or not problem.l2.any():
+        return None
+    fraction = problem.l2.max() / earlier.problem.l2.max()
+    if fraction > 1.0 or not np.allclose(problem.l2, fraction * earlier.problem.l2, atol=0.0):
+        return None
+    state = earlier.state
+    state.multipliers[:] *= fraction
+    state.leeway[:] /= fraction
+    state.norms[:] /= fraction
+    state.idle[:] = np.where(state.multipliers.any(axis=1), 0, np.minimum(state.idle, 2))
+    return earlier._replace(problem=problem)
 
 
 def _too_slow(history: list[float], spent: float, tol: float, epochs: float) -> bool:
@@ -94,7 +133,7 @@ def _epoch(problem: Problem, state: State, order: np.ndarray) -> tuple[float, fl
     return value, gap
 
 
-def _initial_state(problem: Problem, start: Solution | None) -> State:
+def _initial_state(problem: Problem) -> State:
     matrix = problem.matrix
     weights = problem.unit * (np.ones(matrix.n_rows) if problem.weights is None else problem.weights)
     leeway = np.zeros(matrix.n_columns + 1)
@@ -114,9 +153,6 @@ def _initial_state(problem: Problem, start: Solution | None) -> State:
         _INTERCEPT_SHARE * float(np.median(norms[weights > 0.0])) or norms.mean() or 1.0
     )
     multipliers, theta = np.zeros((matrix.n_rows, problem.outputs)), np.zeros((len(leeway), problem.outputs))
-    if start is not None and start.multipliers is not None:
-        multipliers[:] = start.multipliers.T
-        theta -= _padded(problem, matrix.pull(start.multipliers * weights)) * leeway[:, None]
     uniform, idle = bool((leeway[:-1] == leeway[0]).all()), np.zeros(matrix.n_rows, np.int64)
     return State(
         theta,
@@ -131,17 +167,9 @@ def _initial_state(problem: Problem, start: Solution | None) -> State:
     )
 
 
-def _padded(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    return theta.T if problem.matrix.intercept else np.vstack([theta.T, np.zeros(problem.outputs)])
-
-
 def _certify(problem: Problem, state: State, theta: np.ndarray) -> Solution:
     multipliers = state.multipliers.T.copy()
-    point: Point
-    if is_hard(problem) or (term_of(problem.loss) and problem.outputs > 1):
-        point = assess(problem, theta, errors_at(problem, theta))
-    else:
-        point = problem.evaluate(theta)
+    point = measure(problem, theta)
     lower = lower_bound(problem, dual_plane(problem, theta, held(multipliers)))
     return Solution(point.theta, point.objective, allowing_for_rounding(problem, point, lower), multipliers)
 

@@ -24,6 +24,9 @@ class Effort:
     entries: int
     limit: float
     passes: float = 0.0
+    proof: bool = (
+        True  # A model that is only to be scored may stop on an estimate, which then stands as its bound.
+    )
 
     def spend(self, problem: Problem, passes: float = 1.0) -> None:
         stop_if_cancelled()
@@ -43,6 +46,7 @@ class Solution:
     lower: float = 0.0
     multipliers: np.ndarray | None = None  # The dual point of a loss with a kink, outputs × rows.
     metric: Any = None  # Curvature that a similar problem can start with.
+    progress: Any = None  # A solver's state, from which it can go on under another penalty on the same rows.
 
     @property
     def gap(self) -> float:

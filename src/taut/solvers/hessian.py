@@ -68,13 +68,13 @@ def coupled_gram(
         if left is right:
             # Subnormal products are slow, and such chances add nothing.
             chances = np.where(left[:, rows] > 1e-15, left[:, rows], 0.0) if single else left[:, rows]
-            spread = (chances.astype(dtype)[:, None] * columns).reshape(n_classes * width, -1)
+            spread = (chances.astype(dtype)[:, None] * columns).reshape(n_classes * width, columns.shape[1])
             return (spread @ spread.T,)
         links = np.empty((n_classes * width, n_classes, width))
         for k, own in enumerate(right[:, rows] > 0.0):
             part = columns[:, own]
             links[:, k] = (left[:, rows][:, None, own] * part).reshape(len(links), part.shape[1]) @ part.T
-        square = links.reshape(len(links), -1)
+        square = links.reshape(len(links), len(links))
         return (square + square.T,)
 
     block_rows = int(max(BLOCK_ENTRIES // (n_classes * width + 16), 1024) / keep)
@@ -85,7 +85,7 @@ def coupled_gram(
     diagonal = np.arange(n_classes)
     hessian[diagonal, :, diagonal] = 0.0
     hessian[diagonal, :, diagonal] = -hessian.sum(axis=2)
-    return hessian.reshape(1, n_classes * width, -1)
+    return hessian.reshape(1, n_classes * width, n_classes * width)
 
 
 def intercept_hessian(problem: Problem, point: Point) -> np.ndarray:

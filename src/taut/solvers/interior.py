@@ -13,9 +13,15 @@ from typing import Any
 import numpy as np
 
 from taut.matrix import Block
-from taut.objective.bounds import dual_plane, gradient_noise, held, lower_bound
-from taut.objective.kinks import allowing_for_rounding, assess, is_hard, piece
-from taut.objective.problem import Problem
+from taut.objective.bounds import (
+    allowing_for_rounding,
+    dual_plane,
+    gradient_noise,
+    held,
+    lower_bound,
+)
+from taut.objective.kinks import assess, is_hard, piece
+from taut.objective.problem import Point, Problem
 from taut.solvers.effort import Effort, NoMinimiser, Solution
 from taut.solvers.hessian import coupled_gram, output_grams
 from taut.solvers.metrics import Factor, Gram
@@ -29,29 +35,57 @@ _QR_ENTRIES = 1 << 23
 
 def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
     """Solve a problem that has no rows of weight zero, from near `theta`."""
-    path = _Path(problem, theta)
+    path = _Path(problem, theta, _first_size(problem))
     best = assess(problem, theta, path.terms.of_rows(path.errors))
     lower, multipliers, waited, least_gap = 0.0, path.multipliers(), 0, math.inf
     for step in range(_MOST_STEPS):
+        if path.least_total > 10.0 * path.size * path.terms.count and path.unbalanced > 0.1:
+            # Multipliers fall a hundredfold in a step but hardly grow, so start again from above.
+            path = _Path(problem, theta, 1e4 * path.least_total)
         last = effort.exhausted or step == _MOST_STEPS - 1 or not path.advance()
         effort.spend(problem)
-        point = path.point()
+        point = assess(problem, path.theta, path.terms.of_rows(path.errors))
         if point.objective < 0.0:  # Too few rows were kept to hold the tilt of the others.
             return Solution(point.theta, point.objective, 0.0, multipliers)
-        near = path.slackness() <= max(tol, 1e-7) * point.objective < math.inf
-        if point.objective <= best.objective * (1.0 + near * 1e-13):
-            best = point
-        if near or last or best.objective <= 1e-10 * path.first_slackness:
-            u = path.multipliers()
-            bound = lower_bound(problem, dual_plane(problem, point.theta, held(u)))
-            bound = allowing_for_rounding(problem, best, bound)
-            if bound >= lower:
-                lower, multipliers = bound, u
-            gap = best.objective - lower
-            waited, least_gap = (0, gap) if gap < 0.7 * least_gap else (waited + near, least_gap)
-            if last or gap <= max(tol, 1e-13) * best.objective < math.inf or waited >= _PATIENCE:
-                break
+        if separated := _separated_freely(problem, path):
+            return Solution(separated.theta, 0.0, 0.0, np.zeros_like(multipliers))
+        slackness, goal = path.slackness(), max(tol, 1e-13)
+        near = path.unbalanced < 1e-6 and slackness <= max(tol, 1e-9) * point.objective < math.inf
+        if not (near or last or point.objective <= 1e-10 * path.first_slackness):
+            best = min(best, point, key=lambda point: point.objective)
+            continue
+        sparse = path.sparse_point() if problem.l1 is not None else point
+        is_sparse = sparse.objective <= (1.0 + goal) * point.objective
+        point = sparse if is_sparse else point
+        best = point if point.objective <= (1.0 + goal) * best.objective else best
+        u = path.multipliers()
+        bound = allowing_for_rounding(
+            problem, best, lower_bound(problem, dual_plane(problem, point.theta, held(u)))
+        )
+        if bound >= lower:
+            lower, multipliers = bound, u
+        gap = best.objective - lower
+        waited, least_gap = (0, gap) if gap < 0.7 * least_gap else (waited + near, least_gap)
+        if last or (is_sparse and gap <= goal * best.objective < math.inf) or waited >= _PATIENCE:
+            break
     return Solution(best.theta, best.objective, lower, multipliers)
+
+
+def _separated_freely(problem: Problem, path: "_Path") -> Point | None:
+    """A point of objective 0, if unpenalised features separate the classes. The path would run off to infinity."""
+    terms = path.terms
+    if not problem.has_free_features or piece(problem).low < 0.0 or terms.of_rows(path.errors).max() >= 0.5:
+        return None
+    theta = 2.0 * path.theta * problem.free
+    point = assess(problem, theta, terms.of_rows(terms.at_zero + terms.change(theta)))
+    return point if point.objective == 0.0 and problem.tilt is None else None
+
+
+def _first_size(problem: Problem) -> float:
+    """Where multipliers with a wall at zero start. A hard margin's add up to ‖w‖², at least 1/‖x‖²."""
+    if not is_hard(problem):
+        return 0.5
+    return 10.0 / (float(np.sum(problem.scales**2 / np.where(problem.free, np.inf, problem.l2))) or 1.0)
 
 
 class _Terms:
@@ -109,16 +143,15 @@ class _Systems:
     def __init__(self, terms: _Terms) -> None:
         self.terms, self.problem = terms, terms.problem
         self.span: Span | None = None
-        self.floor: np.ndarray | None = None
+        self.first_diagonal: np.ndarray | None = None
 
     def solver(self, curvatures: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        problem, terms, first = self.problem, self.terms, self.floor is None
+        problem, terms, first = self.problem, self.terms, self.first_diagonal is None
         stiffness = float(terms.of_rows(curvatures).mean()) if first else 0.0
-        if self.floor is None:  # Keeps θ from wandering where nothing holds it.
-            self.floor = np.tile(
-                problem.l2 + 1e-15 * stiffness * problem.mass * problem.scales**2, (problem.outputs, 1)
-            )
-        ridge = self.floor.copy()
+        if self.first_diagonal is None:
+            self.first_diagonal = stiffness * problem.mass * problem.scales**2
+        # A trace of curvature keeps θ from wandering where nothing holds it.
+        ridge = np.tile(np.where(problem.free, 1e-15 * self.first_diagonal, problem.l2), (problem.outputs, 1))
         ridge[:, terms.penalised] += terms.of_columns(curvatures * terms.weights) * terms.scales**2
         metric = self._gram(terms.of_rows(curvatures), ridge)
         if first and problem.l1 is None and metric.factors[0].rcond < 1e-7:
@@ -148,7 +181,17 @@ class _Systems:
         problem, (count, n_rows) = self.problem, self.terms.shape
         basis = np.eye(problem.matrix.width) if self.span is None else self.span.basis
         design = problem.matrix.block(slice(0, n_rows)).design() @ basis
-        parts = [np.sqrt(ridge).reshape(-1, 1) * np.kron(np.eye(problem.outputs), basis)]
+        parts = [np.diag(np.sqrt(ridge).ravel())]
+        if self.span is not None:
+            held = np.vstack([np.sqrt(problem.l2)[:, None] * basis, 3e-8 * np.eye(basis.shape[1])])
+            parts = [np.kron(np.eye(problem.outputs), held)]
+        if (
+            problem.loss.joint
+        ):  # Any curvature will serve for moving all classes together, which steps never do.
+            gauge = np.sqrt(self.first_diagonal * (1.0 if problem.l1 is None else problem.l1 == 0.0))
+            parts.append(
+                np.tile(np.diag(gauge) if self.span is None else np.eye(basis.shape[1]), problem.outputs)
+            )
         for chosen in np.eye(count):
             by_output = self.terms.loss.from_terms(problem.targets, chosen[:, None] * np.sqrt(curvatures))
             parts.append((by_output.T[:, :, None] * design[:, None]).reshape(n_rows, -1))
@@ -161,25 +204,21 @@ class _Systems:
 class _Path:
     """The iterate. Distances and prices have a row for the low walls and one for the high."""
 
-    def __init__(self, problem: Problem, theta: np.ndarray) -> None:
-        self.problem, self.theta = problem, theta
+    def __init__(self, problem: Problem, theta: np.ndarray, size: float) -> None:
+        self.problem, self.theta, self.size = problem, theta, size
+        self.least_total = 0.0  # What the multipliers of a hard margin must add up to, at least.
+        self.unbalanced = 1.0  # What is left of the first multipliers' failure to balance the penalty.
         self.terms = terms = _Terms(problem)
         self.systems = _Systems(terms)
         self.errors = terms.at_zero + terms.change(theta)
         walled = np.isfinite(terms.high)
         self.signs = np.array([np.ones(len(walled)), -1.0 * walled])
         self.barrier = np.abs(self.signs) * terms.weights
-        size = 0.5
-        if is_hard(problem):
-            size = 1.0 / (
-                float(np.sum(problem.scales**2 / np.where(problem.free, np.inf, problem.l2))) or 1.0
-            )
         self.u = np.where(terms.low < 0.0, 0.0, size)
         self.distances = np.array([self.u - terms.low, np.where(walled, terms.high - self.u, 1.0)])
-        typical_error = float(np.vdot(np.abs(self.errors), terms.weights) / terms.weights.sum()) or 1.0
-        centred = size * typical_error / self.distances
+        self.typical_error = float(np.vdot(np.abs(self.errors), terms.weights) / terms.weights.sum()) or 1.0
+        centred = size * self.typical_error / self.distances
         self.prices = (np.maximum(-self.signs * self.errors, 0.0) + centred) * np.abs(self.signs)
-        self.first_distances, self.first_prices = self.distances, self.prices
         self.first_slackness = self.slackness()
 
     def slackness(self) -> float:
@@ -214,11 +253,14 @@ class _Path:
         d_prices = -prices - ratios * d_distances
         length, slackness = min(reach(d_distances, d_prices), 1.0), self.slackness()
         foreseen = np.vdot((distances + length * d_distances) * (prices + length * d_prices), self.barrier)
-        target = min(foreseen / slackness, 1.0) ** 3 * slackness / self.barrier.sum()
+        # A modest aim allows a whole step, which balances the multipliers while rounding is still slight.
+        least = 0.01 if self.unbalanced else 0.0
+        target = max(min(foreseen / slackness, 1.0) ** 3, least) * slackness / self.barrier.sum()
         # After a short predictor its second-order term is more harm than help.
         aims = (target * np.abs(signs) - min(4.0 * length, 1.0) ** 2 * d_distances * d_prices) / distances
         du, step = newton(curvatures * (strain + aims[0] - aims[1]), 0.0)
-        if slackness < 1e-3 * self.first_slackness or is_hard(problem):
+        progress = slackness / self.first_slackness
+        for _ in range((progress < 1e-4 or is_hard(problem)) + (progress < 1e-8)):
             du, step = newton(du, step)
         d_distances = signs * du
         d_prices = aims - prices - ratios * d_distances
@@ -228,13 +270,16 @@ class _Path:
         self.theta, self.u = self.theta + length * step, self.u + length * du
         self.distances, self.prices = distances + length * d_distances, prices + length * d_prices
         self.errors = terms.at_zero + terms.change(self.theta)
+        self.unbalanced *= 1.0 - length
         return True
 
     def _require_separable(self, pulled: np.ndarray) -> None:
         """Multipliers that cancel in every column mark a point that lies in the hulls of both classes."""
-        mean = float(np.vdot(self.u, self.terms.weights)) / self.problem.mass
-        if (np.abs(pulled) <= 0.1 * gradient_noise(self.problem, mean**2)).all():
+        problem, total = self.problem, np.vdot(self.u, self.terms.weights)
+        if (np.abs(pulled) <= 0.1 * gradient_noise(problem, (total / problem.mass) ** 2)).all():
             raise NoMinimiser
+        leeway = np.where(problem.free, 10.0 / _first_size(problem), 1.0 / problem.l2)
+        self.least_total = total**2 / np.vdot(pulled, pulled * leeway)
 
     def multipliers(self) -> np.ndarray:
         terms = self.terms
@@ -242,13 +287,10 @@ class _Path:
             self.problem.targets, terms.of_rows(np.clip(self.u, terms.low, terms.high))
         )
 
-    def point(self) -> Any:
-        """The iterate's objective, with exact zeros where an L1 multiplier is clear of its walls."""
-        terms, theta, errors = self.terms, self.theta, self.errors
-        if len(terms.scales):
-            theta = theta.copy()
-            # Of a distance and its price, one is on its way to zero: the one that has fallen further.
-            at_wall = self.distances / self.first_distances < self.prices / self.first_prices
-            theta[:, terms.penalised] *= terms.of_columns(at_wall.any(axis=0))
-            errors = terms.at_zero + terms.change(theta)
-        return assess(self.problem, theta, terms.of_rows(errors))
+    def sparse_point(self) -> Point:
+        """The iterate with exact zeros where an L1 multiplier is clear of its walls and their prices are low."""
+        terms, theta = self.terms, self.theta.copy()
+        clearance = terms.of_columns(self.distances.min(axis=0) / terms.high)
+        price = terms.of_columns(self.prices.max(axis=0)) / self.typical_error
+        theta[:, terms.penalised] *= price > 0.01 * clearance
+        return assess(self.problem, theta, terms.of_rows(terms.at_zero + terms.change(theta)))

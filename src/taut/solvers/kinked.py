@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from taut.objective.bounds import dual_plane, held, lower_bound
-from taut.objective.kinks import allowing_for_rounding, assess, errors_at, is_hard, piece
+from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
+from taut.objective.kinks import assess, errors_at, is_hard, piece
 from taut.objective.losses import with_term
 from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, NotFinite, Solution

@@ -10,47 +10,56 @@ from taut.solvers.metrics import Factor
 _ROUNDS = 30
 
 
-def minimise_on_gram(
-    hessian: np.ndarray, slope: np.ndarray, start: np.ndarray, l1: np.ndarray, accuracy: float
-) -> np.ndarray:
+class GramLasso:
     """Coordinate descent finds the signs, and Newton's method on the non-zeros does what it is slow at."""
-    x, slope = start.copy(), slope.copy()
-    enough = accuracy * sweep_gram(hessian, slope, x, l1, 1, 0.0)
-    for _ in range(_ROUNDS):
-        stop_if_cancelled()
-        # About as many sweeps as a factorisation costs.
-        sweeps = min(20 + np.count_nonzero(x) // 10, 1 + 10**9 // (len(x) ** 2 + 1))
-        if sweep_gram(hessian, slope, x, l1, sweeps, enough) <= enough:
-            break
-        _settle_signs(hessian, slope, x, l1)
-    return x
 
+    def __init__(self, hessian: np.ndarray, l1: np.ndarray) -> None:
+        self.hessian, self.l1 = hessian, l1
+        self._factored: tuple[np.ndarray, Factor] | None = None
 
-def _settle_signs(hessian: np.ndarray, slope: np.ndarray, x: np.ndarray, l1: np.ndarray) -> None:
-    """Head for the minimiser with the present signs, dropping the coefficients that reach zero on the way."""
-    for _ in range(max(10**8 // (np.count_nonzero(x) ** 3 + 10**6), 2)):
-        used = np.flatnonzero((x != 0.0) | (l1 == 0.0))
-        inner, held = hessian[used][:, used], x[used]
-        residual = slope[used] + l1[used] * np.sign(held)
-        step = -Factor.of(inner, 0.0).solve(residual[None])[0]
-        reach = np.where((l1[used] > 0.0) & (held * step < 0.0), -held / step, np.inf)
-        first = min(reach.min(initial=np.inf), 1.0)
-        for length in (1.0, np.sqrt(first), first):
-            change = np.where(reach <= length, -held, length * step)
-            if change @ (residual + 0.5 * (inner @ change)) < 0.0:
+    def minimise(self, slope: np.ndarray, start: np.ndarray, accuracy: float) -> np.ndarray:
+        hessian, l1, x, slope = self.hessian, self.l1, start.copy(), slope.copy()
+        enough = accuracy * sweep_gram(hessian, slope, x, l1, 1, 0.0)
+        # A factorisation costs about 25 sweeps, and high accuracy will take one in any case.
+        sweeps = min(50 if accuracy > 1e-6 else 10, 1 + 10**9 // (len(x) ** 2 + 1))
+        for _ in range(_ROUNDS):
+            stop_if_cancelled()
+            if sweep_gram(hessian, slope, x, l1, sweeps, enough) <= enough:
                 break
-        else:
-            return
-        x[used] += change
-        slope += change @ hessian[used]
-        if first == 1.0:
-            return
+            self._settle_signs(slope, x)
+        return x
+
+    def _solve(self, used: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        if self._factored is None or not np.array_equal(used, self._factored[0]):
+            self._factored = used, Factor.of(self.hessian.take(used, axis=0).take(used, axis=1), 0.0)
+        return self._factored[1].solve(residual[None])[0]
+
+    def _settle_signs(self, slope: np.ndarray, x: np.ndarray) -> None:
+        """Head for the minimiser with the present signs, dropping the coefficients that reach zero on the way."""
+        l1 = self.l1
+        for _ in range(max(10**8 // (int(np.count_nonzero(x)) ** 3 + 10**6), 1)):
+            used = np.flatnonzero((x != 0.0) | (l1 == 0.0))
+            residual, step = slope + l1 * np.sign(x), np.zeros(len(x))
+            step[used] = -self._solve(used, residual[used])
+            reach = np.where((l1 > 0.0) & (x * step < 0.0), -x / step, np.inf)
+            first = min(reach.min(initial=np.inf), 1.0)
+            for length in (1.0, np.sqrt(first), first):
+                change = np.where(reach <= length, -x, length * step)
+                bend = self.hessian @ change
+                if change @ (residual + 0.5 * bend) < 0.0:
+                    break
+            else:
+                return
+            x += change
+            slope += bend
+            if first == 1.0:
+                return
 
 
 def minimise_on_columns(
     problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: int
 ) -> np.ndarray:
-    """The new θ. Each sweep reads the columns of the non-zeros once, in a fresh order."""
+    """The new θ. Each sweep reads the columns of the non-zeros once."""
     assert problem.l1 is not None
     matrix, theta = problem.matrix, point.theta.copy()
     storage, lines = matrix.by_columns(features)
@@ -58,30 +67,27 @@ def minimise_on_columns(
     outputs, places = (np.ascontiguousarray(index) for index in np.nonzero(wanted))
     columns = features[places]
     start, slope = theta[outputs, columns], point.gradient[outputs, columns]
-    at = Coordinates(
-        lines[places],
-        outputs,
-        start,
-        start.copy(),
-        slope,
-        np.empty(len(start)),
-        problem.l1[columns],
-        problem.l2[columns],
-    )
+    terms = (np.empty(len(start)), np.empty(len(start)), problem.l1[columns], problem.l2[columns])
+    at = Coordinates(lines[places], outputs, start, start.copy(), slope, *terms)
     rows, diagonal = _row_hessians(problem, point)
-    measure_columns(storage, at, diagonal)
-    rng, everything = np.random.default_rng(0), np.arange(len(start))
+    totals = diagonal.sum(axis=1)
+    total = float(totals[0]) if matrix.intercept and problem.outputs == 1 else np.inf
+    measure_columns(storage, at, diagonal, total)
+    everything = np.arange(len(start))
     first, complete = 0.0, True
     for sweep in range(sweeps):
         stop_if_cancelled()
         order = everything if complete else np.flatnonzero(at.x)
-        gain = sweep_columns(storage, at, rows, rng.permutation(order))
-        if matrix.intercept:
-            gain += _move_intercepts(theta, point.gradient, rows, diagonal)
+        drift = point.gradient[0, -1] + rows.own_change[0].sum()
+        gain = sweep_columns(storage, at, rows, order, total, drift)
+        if matrix.intercept and total == np.inf:
+            gain += _move_intercepts(theta, point.gradient, rows, totals)
         first = first or gain
         if gain <= accuracy * first and complete:
             break
         complete = gain <= accuracy * first or sweep % 8 == 1
+    if total < np.inf:
+        _move_intercepts(theta, point.gradient, rows, totals)
     theta[outputs, columns] = at.x
     return theta
 
@@ -102,9 +108,9 @@ def _row_hessians(problem: Problem, point: Point) -> tuple[Rows, np.ndarray]:
     ), diagonal
 
 
-def _move_intercepts(theta: np.ndarray, gradient: np.ndarray, rows: Rows, diagonal: np.ndarray) -> float:
+def _move_intercepts(theta: np.ndarray, gradient: np.ndarray, rows: Rows, totals: np.ndarray) -> float:
     gain = 0.0
-    for k, curvature in enumerate(diagonal.sum(axis=1)):
+    for k, curvature in enumerate(totals):
         slope = gradient[k, -1] + rows.own_change[k].sum()
         if len(rows.left):
             slope -= 0.5 * (rows.left[k] @ rows.right_change + rows.right[k] @ rows.left_change)

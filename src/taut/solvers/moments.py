@@ -7,11 +7,13 @@ their rounding provably does not matter.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
-from taut.matrix import Block, as_matrix
+from taut.matrix import Block, Matrix, as_matrix
 from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, NotFinite, Solution
 from taut.solvers.metrics import Factor, pass_cost
@@ -20,75 +22,101 @@ from taut.solvers.metrics import Factor, pass_cost
 _ROUNDING = 2e-14
 _LEAST_RCOND = 1e-9
 # Passes that the iterative route would take.
-_WORTH_PASSES = 4.5
+_WORTH_PASSES, _FITS_ON_A_PATH = 4.5, 10
 
 
 @dataclass
 class Moments:
-    """The weighted second moments of [A, y], and rows that have the same once the intercept is taken out."""
+    """The weighted second moments of [A, y]."""
 
     raw: np.ndarray
-    rows: np.ndarray
+    n_features: int
+    intercept: bool
 
-    def adapted(self, problem: Problem) -> None:
-        """They are no metric for a descent."""
+    @classmethod
+    def of(cls, problem: Problem) -> "Moments":
+        def task(block: Block) -> tuple:
+            return (block.gram_with(problem.row_weights(block), problem.targets[:, block.rows]),)
 
+        matrix = problem.matrix
+        (raw,) = matrix.reduce(task, matrix.gram_rows())
+        if not math.isfinite(raw.sum()):
+            raise NotFinite
+        return cls(raw, matrix.n_columns, matrix.intercept)
 
-def moments_for(problem: Problem, start: Solution | None, effort: Effort) -> Moments | None:
-    """A start's moments, which are of the same rows under another penalty, or new ones if they are cheap."""
-    matrix = problem.matrix
-    if start is not None and isinstance(start.metric, Moments):
-        return start.metric
-    if matrix.n_rows < 8 * matrix.width or matrix.gram_cost() > _WORTH_PASSES * pass_cost(problem):
-        return None
+    @cached_property
+    def means(self) -> np.ndarray:
+        """Zeros without an intercept."""
+        sums = self.raw[self.n_features]
+        return sums / sums[self.n_features] if self.intercept else np.zeros(len(sums))
 
-    def task(block: Block) -> tuple:
-        return (block.gram_with(problem.row_weights(block), problem.targets[:, block.rows]),)
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """A few rows with the same moments as the data has about its means."""
+        raw = self.raw
+        centred = raw - np.outer(self.means, raw[self.n_features])
+        scales = np.sqrt(np.where(raw.diagonal() > 0.0, raw.diagonal(), 1.0))
+        upper, pivots, rank, _ = lapack.dpstrf(centred / scales / scales[:, None], tol=0.1 * _ROUNDING)
+        return (np.triu(upper[:rank]) if rank else np.zeros((1, len(raw))))[:, np.argsort(pivots)] * scales
 
-    effort.spend(problem)
-    (raw,) = matrix.reduce(task, matrix.gram_rows())
-    if not math.isfinite(raw.sum()):
-        raise NotFinite
-    centred = raw
-    if matrix.intercept:
-        sums = raw[matrix.n_columns]
-        centred = raw - np.outer(sums, sums / sums[matrix.n_columns])
-    scales = np.sqrt(np.where(raw.diagonal() > 0.0, raw.diagonal(), 1.0))
-    upper, pivots, rank, _ = lapack.dpstrf(centred / scales / scales[:, None], tol=0.1 * _ROUNDING)
-    rows = np.triu(upper[: max(rank, 1)])[:, np.argsort(pivots)] * scales
-    return Moments(raw, rows)
+    @cached_property
+    def features(self) -> Matrix:
+        return as_matrix(self.rows[:, : self.n_features], intercept=False)
 
 
 def solve_from_moments(
-    problem: Problem, moments: Moments, solve: Callable[[Problem], Solution]
+    problem: Problem,
+    start: Solution | None,
+    effort: Effort,
+    solve: Callable[[Problem, Solution | None], Solution],
 ) -> Solution | None:
-    """None if the moments cannot be trusted. The bound is 0 if the objective needs a pass of its own."""
-    n_features, width, raw = problem.matrix.n_columns, problem.matrix.width, moments.raw
+    """None if moments cost too much or cannot be trusted. The bound is 0 if the objective needs a pass."""
+    matrix = problem.matrix
+    n_features, width = matrix.n_columns, matrix.width
+    earlier = start and start.progress
+    if isinstance(earlier, _Progress) and problem.has_rows_of(earlier.problem):
+        moments, inner = earlier.moments, earlier.inner
+    else:
+        worth = _WORTH_PASSES * (1 if effort.proof else _FITS_ON_A_PATH) * pass_cost(problem)
+        if matrix.n_rows < 4 * width or matrix.gram_cost() + width**3 / 20 > worth:
+            return None
+        effort.spend(problem)
+        moments, inner = Moments.of(problem), None
+    raw = moments.raw
     scales = np.sqrt(raw.diagonal())
-    reach = math.inf  # A limit on Σ scale·|θ| at the optimum, for each unit of objective.
-    if Factor.of(raw[:width, :width] + np.diag(problem.l2), _LEAST_RCOND).rcond >= _LEAST_RCOND:
-        reach = 0.0  # The optimum is unique, and next to the one that we find.
-    elif problem.l1 is not None:
-        reach = 2.0 * float(np.max(scales[:n_features] / problem.l1[:n_features]))
-    if not reach < math.inf:
-        return None
-    reduced = replace(
-        problem,
-        matrix=as_matrix(moments.rows[:, :n_features], intercept=False),
-        targets=moments.rows[:, width:].T,
-        weights=None,
-        unit=1.0,
-        l2=problem.l2[:n_features],
-        l1=None if problem.l1 is None else problem.l1[:n_features],
+    factor = Factor.of(raw[:width, :width] + np.diag(problem.l2), _LEAST_RCOND)
+    reach = (
+        0.0  # A limit on Σ scale·|θ| at the optimum for each unit of objective, if that is not next to ours.
     )
-    found = solve(reduced)
-    theta = found.theta
-    if problem.matrix.intercept:
-        means = raw[n_features] / raw[n_features, n_features]
-        theta = np.column_stack([theta, means[width:] - theta @ means[:n_features]])
+    if factor.rcond < _LEAST_RCOND:
+        reach = (
+            math.inf
+            if problem.l1 is None
+            else 2.0 * float(np.max(scales[:n_features] / problem.l1[:n_features]))
+        )
+        if not reach < math.inf:
+            return None
+    if problem.l1 is None:
+        theta = factor.solve(raw[width:, :width])
+        objective = lower = 0.5 * float(raw.diagonal()[width:].sum() - np.vdot(theta, raw[width:, :width]))
+    else:
+        targets, penalties = moments.rows[:, width:].T, (problem.l2[:n_features], problem.l1[:n_features])
+        reduced = Problem(moments.features, problem.loss, targets, None, 1.0, problem.outputs, *penalties)
+        inner = solve(reduced, inner and replace(inner, objective=math.inf))
+        theta, objective, lower = inner.theta, inner.objective, inner.lower
+        if matrix.intercept:
+            theta = np.column_stack([theta, moments.means[width:] - theta @ moments.means[:n_features]])
     sizes = np.abs(theta) @ scales[:width] + scales[width:]
     error = _ROUNDING * float(sizes @ sizes)
-    lower = found.lower - 2.0 * error - _ROUNDING * (reach * found.objective) ** 2
-    return Solution(
-        theta, found.objective, max(lower, 0.0) if error <= 1e-9 * found.objective else 0.0, metric=moments
-    )
+    if effort.proof:
+        lower = max(lower - 2.0 * error - _ROUNDING * (reach * objective) ** 2, 0.0) * (
+            error <= 1e-9 * objective
+        )
+    # Cancellation can leave the objective of a perfect fit at or below zero.
+    return Solution(theta, max(objective, error), lower, progress=_Progress(problem, moments, inner))
+
+
+class _Progress(NamedTuple):
+    problem: Problem
+    moments: Moments
+    inner: Solution | None

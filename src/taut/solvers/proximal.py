@@ -10,7 +10,7 @@ from taut.objective.problem import Point, Problem
 from taut.solvers.descent import FAST, Stepper
 from taut.solvers.effort import Effort
 from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
-from taut.solvers.lasso import minimise_on_columns, minimise_on_gram
+from taut.solvers.lasso import GramLasso, minimise_on_columns
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
 
 _FIRST_FEATURES = 30
@@ -25,10 +25,11 @@ class WorkingHessian:
     gram: np.ndarray
     columns: np.ndarray
     exact: bool = False
+    lasso: GramLasso | None = None
     trusted, share, span = True, 0.0, None
 
     def adapted(self, problem: Problem, weight: float = 1.0) -> "WorkingHessian":
-        return replace(self, gram=weight * self.gram, exact=False)
+        return replace(self, gram=weight * self.gram, exact=False, lasso=None)
 
 
 class ProximalNewton(Stepper):
@@ -67,7 +68,7 @@ class ProximalNewton(Stepper):
         used = self.point.theta[:, :n_features].any(axis=0) | (l1 == 0.0)
         pulls = np.abs(self.point.gradient[:, :n_features]).max(axis=0) / l1
         wanting = np.flatnonzero((pulls > 1.0) & ~used)
-        room = max(_FIRST_FEATURES, int(np.count_nonzero(used)))
+        room = max(_FIRST_FEATURES, min(self.problem.live_rows // 8, 2000), int(np.count_nonzero(used)))
         used[wanting if len(wanting) <= room else wanting[np.argpartition(-pulls[wanting], room)[:room]]] = (
             True
         )
@@ -84,15 +85,18 @@ class ProximalNewton(Stepper):
                 np.arange(matrix.width),
                 1.0 if precise or self._cut_short else plan.keep,
             )
-        elif size**2 <= LARGEST_HESSIAN / 4 and (
-            precise or size <= (100 if matrix.sparse else 1500 // problem.outputs)
-        ):
+        elif size**2 <= LARGEST_HESSIAN / 4 and (precise or size <= self._largest_gram()):
+            if self._accuracy() < 0.01:  # Room for latecomers, so that this Hessian can be the last.
+                close = np.abs(point.gradient).max(axis=0) > 0.97 * self._l1
+                features = np.union1d(features, np.flatnonzero(close[: matrix.n_columns])[: len(features)])
             part, columns = problem.take_columns(features)
             point, keep = point._replace(theta=point.theta[:, columns]), 1.0
         else:
             self.metric = None
             sweeps = 10 + 10 * min(self.steps, 100)
-            self._head_for(minimise_on_columns(problem, point, features, min(self._accuracy(), 1e-2), sweeps))
+            self._head_for(
+                minimise_on_columns(problem, point, features, min(max(self._accuracy(), 1e-4), 0.03), sweeps)
+            )
             return
         single = not precise and not part.matrix.gram_is_double
         gram = build(part, curvature_at(part, point), keep, single)[0]
@@ -103,20 +107,29 @@ class ProximalNewton(Stepper):
         self.metric = WorkingHessian(gram, columns, exact=keep == 1.0 and not single)
         self._aim_on_gram()
 
+    def _largest_gram(self) -> int:
+        """Sparse columns are cheap to sweep, so their Hessian pays only for the last digits."""
+        if self.problem.matrix.sparse:
+            return 2000 if self._accuracy() < 1e-3 else 100
+        return 1500 // self.problem.outputs
+
     def _accuracy(self) -> float:
         """How well to solve the model: the better, the nearer the optimum."""
         progress = self.decrement / abs(self.point.objective or 1.0)
-        return min(max(progress, 1e-6), 1e-3)
+        return min(max(progress, 1e-6), 0.03)
 
     def _aim_on_gram(self) -> None:
-        problem, point, columns = self.problem, self.point, self.metric.columns
-        hessian = self.metric.gram.copy()
-        hessian.reshape(-1)[:: len(hessian) + 1] += np.tile(problem.l2[columns], problem.outputs)
-        slope, start = point.gradient[:, columns].ravel(), point.theta[:, columns].ravel()
-        l1, theta = np.tile(self._l1[columns], problem.outputs), point.theta.copy()
-        theta[:, columns] = minimise_on_gram(hessian, slope, start, l1, self._accuracy() ** 2).reshape(
-            problem.outputs, -1
-        )
+        problem, point, metric = self.problem, self.point, self.metric
+        columns = metric.columns
+        if metric.lasso is None:
+            hessian = metric.gram.copy()
+            hessian.reshape(-1)[:: len(hessian) + 1] += np.tile(problem.l2[columns], problem.outputs)
+            metric.lasso = GramLasso(hessian, np.tile(self._l1[columns], problem.outputs))
+        accuracy = self._accuracy()
+        accuracy = 1e-12 if problem.quadratic and accuracy < 0.01 else accuracy**2
+        theta = point.theta.copy()
+        found = metric.lasso.minimise(point.gradient[:, columns].ravel(), theta[:, columns].ravel(), accuracy)
+        theta[:, columns] = found.reshape(problem.outputs, len(columns))
         self._head_for(theta)
 
     def _head_for(self, target: np.ndarray) -> None:

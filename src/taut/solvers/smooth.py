@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from taut.objective.bounds import (
+    allowing_for_rounding,
     dual_plane,
-    fits_exactly,
     lower_bound,
+    residual_floor,
     rounding_allowance,
     tangent_plane,
 )
-from taut.objective.kinks import allowing_for_rounding
 from taut.objective.losses import term_of
 from taut.objective.problem import SAMPLE_RATIO, Point, Problem
 from taut.solvers.descent import Descent, Stepper
@@ -22,6 +22,7 @@ from taut.solvers.metrics import OVERHEAD, Factor, Metric, pass_cost
 # Steps in which the decrement must halve, once it is too small for the objective to show progress.
 _STALL_STEPS = 4
 _PROOF_STEPS = 20
+_ROUGH_TOL = 1e-5
 
 
 class TooSharp(Exception):
@@ -45,14 +46,22 @@ def new_stepper(
 
 def begin(problem: Problem, start: Solution | None, effort: Effort, rough: bool = False) -> Stepper:
     """A stepper at `start`, or at zero."""
-    effort.spend(problem)
-    point = problem.evaluate(problem.zeros() if start is None else start.theta)
+    earlier = start and start.progress
+    if not (isinstance(earlier, Stepper) and problem.has_rows_of(earlier.problem)):
+        earlier = None
+        effort.spend(problem)
+        point = problem.evaluate(problem.zeros() if start is None else start.theta)
+    else:
+        point = problem.repenalised(earlier.problem, earlier.point)
     if start is not None and not point.objective < start.objective:
         return begin(problem, None, effort, rough)
     if not math.isfinite(point.objective + point.gradient.sum()):
         raise NotFinite
-    metric = None if start is None or start.metric is None else start.metric.adapted(problem)
+    same_kind = earlier is None or (earlier.problem.l1 is None) == (problem.l1 is None)
+    metric = start.metric.adapted(problem) if start and start.metric and same_kind else None
     stepper = new_stepper(problem, point, effort, rough, metric)
+    if isinstance(stepper, Descent) and isinstance(earlier, Descent):
+        stepper.remember(earlier)
     stepper.aim()
     return stepper
 
@@ -90,17 +99,21 @@ def solve_smooth(
     problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool, give_up: bool = False
 ) -> Solution:
     """With `give_up`, raises TooSharp rather than crawl."""
-    prover = _Prover(problem, effort, problem.sample() if worth_sampling(problem) else None)
+    sampled = worth_sampling(problem) and (effort.proof or start is None)
+    prover = _Prover(problem, effort, problem.sample() if sampled else None)
     if start is None and prover.sample is not None:
         start = start_from(prover.sample, effort, give_up)
         prover.sample_metric = start.metric
     stepper = begin(problem, start, effort)
+    if not effort.proof:
+        return _estimate(stepper, tol, give_up)
+    steps_before = stepper.steps
     stepper.goal = 1e-20 if polish else 0.2 * tol if prover.sample else 1e-4 * tol
     lower, stalled, least, first = 0.0, 0, math.inf, stepper.point.objective if start is None else math.inf
     while True:
         point = stepper.point
         _require_minimiser(problem, point)
-        if point.objective < 1e-10 * first and fits_exactly(prover.measured(), point):
+        if point.objective < 1e-10 * first and point.objective <= residual_floor(prover.measured(), point):
             break
         if stepper.decrement <= (1e-19 if polish else tol) * point.objective:
             lower = max(lower, prover.bound(stepper, 0.0 if polish else tol))
@@ -115,10 +128,14 @@ def solve_smooth(
             stalled += 1
         elif stepper.decrement < 0.5 * least:
             stalled, least = 0, stepper.decrement
-        if give_up and stepper.steps > 4 and (_too_sharp(stepper) or stepper.steps > 100):
+        if give_up and _crawls(stepper, stepper.steps - steps_before):
             raise TooSharp
         exact = stepper.metric is not None and stepper.metric.exact
         if stalled < (2 if exact else _STALL_STEPS * 10) and stepper.advance():
+            # Under an L1 penalty aiming costs more than a bound, and the bound lags by several steps.
+            if problem.l1 is not None and not polish and stepper.decrement <= 1e-2 * tol * point.objective:
+                if (lower := max(lower, prover.bound(stepper, tol))) >= (1.0 - tol) * stepper.point.objective:
+                    break
             stepper.aim()
         elif (
             effort.exhausted or stalled > 2 * _STALL_STEPS * 10 or exact and stalled or not stepper.sharpen()
@@ -128,12 +145,37 @@ def solve_smooth(
     return _conclude(stepper, lower, prover.measured(), polish)
 
 
+def _estimate(stepper: Stepper, tol: float, give_up: bool) -> Solution:
+    """Stop on the decrement: well within `tol` while steps are quick, and sooner when they are not."""
+    stepper.goal, steps_before = 0.1 * tol, stepper.steps
+    while (
+        stepper.decrement
+        > (_ROUGH_TOL if stepper.rate > 0.2 and stepper.steps > steps_before + 1 else stepper.goal)
+        * stepper.point.objective
+    ):
+        _require_minimiser(stepper.problem, stepper.point)
+        if give_up and _crawls(stepper, stepper.steps - steps_before):
+            raise TooSharp
+        if stepper.steps > steps_before + 200 or not stepper.advance():
+            stepper.direction = 0.0 * stepper.direction
+            break
+        stepper.aim()
+    point = stepper.point
+    return Solution(
+        point.theta + stepper.direction, point.objective, point.objective, None, stepper.metric, stepper
+    )
+
+
+def _crawls(stepper: Stepper, steps: int) -> bool:
+    return steps > 4 and (_too_sharp(stepper) or steps > 100)
+
+
 def _conclude(stepper: Stepper, lower: float, measured: Problem, polish: bool) -> Solution:
     point, theta = stepper.point, stepper.point.theta
     lower = allowing_for_rounding(measured, point, lower)
     if polish and (stepper.decrement <= 1e-17 * point.objective or lower == point.objective):
         theta = theta + stepper.direction  # Too small for the objective to notice, but not the coefficients.
-    return Solution(theta, point.objective, lower, metric=stepper.metric)
+    return Solution(theta, point.objective, lower, None, stepper.metric, stepper)
 
 
 def _too_sharp(stepper: Stepper) -> bool:

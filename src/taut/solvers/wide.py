@@ -11,8 +11,8 @@ from scipy.linalg import lapack, solve_triangular
 
 from taut.matrix import as_matrix
 from taut.matrix.parallel import interruptibly
-from taut.objective.bounds import dual_plane, held, lower_bound
-from taut.objective.kinks import allowing_for_rounding, assess, errors_at, is_hard
+from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
+from taut.objective.kinks import measure
 from taut.objective.problem import Problem
 from taut.solvers.effort import NoMinimiser, NotFinite, Solution
 from taut.solvers.span import graded_qr
@@ -94,7 +94,7 @@ def _solve_reduced(
     theta[:, unreduced] = found.theta[:, rank : features.shape[1]]
     if matrix.intercept:
         theta[:, -1] = found.theta[:, -1] - found.theta[:, :-1] @ reduced_matrix.shift
-    point = assess(problem, theta, errors_at(problem, theta)) if is_hard(problem) else problem.evaluate(theta)
+    point = measure(problem, theta)
     lower, multipliers = found.lower, found.multipliers
     if not trusted:
         if multipliers is None:

@@ -9,7 +9,7 @@ from taut.errors import DataError
 from taut.matrix.parallel import spread
 from taut.model import Model
 from taut.objective.certificate import Certificate
-from taut.objective.kinks import assess, errors_at, is_hard
+from taut.objective.kinks import measure
 from taut.solvers.ball import solve_within_ball
 from taut.solvers.choose import solve
 from taut.solvers.effort import Effort, NoMinimiser, NotFinite, Solution
@@ -72,19 +72,19 @@ class Fit:
                 objective, math.sqrt(objective)
             ):
                 problem, theta = part(self.alpha), np.column_stack([solution.theta[:, :-1], own])
-                point = (
-                    assess(problem, theta, errors_at(problem, theta))
-                    if is_hard(problem)
-                    else problem.evaluate(theta)
-                )
-                solution = replace(solution, objective=point.objective)
+                solution = replace(solution, objective=measure(problem, theta).objective)
             solutions.append(solution)
         return solutions
 
 
-def fit(task: Task, alpha: float | None, tol: float, starts: list[Solution] | None = None) -> Fit:
+def fit(
+    task: Task, alpha: float | None, tol: float, starts: list[Solution] | None = None, proof: bool = True
+) -> Fit:
     parts, settings = task.parts(), task.settings
-    efforts = [Effort(task.matrix.entries, settings.max_passes) for _ in parts]
+    efforts = [
+        Effort(task.matrix.entries, settings.max_passes, proof=proof or settings.max_norm is not None)
+        for _ in parts
+    ]
 
     def solve_part(index: int) -> Solution:
         problem = parts[index](alpha)

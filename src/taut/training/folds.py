@@ -1,16 +1,18 @@
 """Splitting rows into folds."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
-from taut.errors import DataError
+from taut.errors import DataError, UsageError
 
 Split = tuple[np.ndarray, np.ndarray]
 
 
 def split_folds(n_rows: int, count: int, codes: np.ndarray | None, seed: int | None) -> list[Split]:
     """Shuffled (training rows, held-out rows). Given class codes, each class is dealt out evenly."""
-    folds = fold_of_rows(n_rows, count, codes, seed)
-    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(count)]
+    return list(Partition(fold_of_rows(n_rows, count, codes, seed), count))
 
 
 def fold_of_rows(n_rows: int, count: int, codes: np.ndarray | None, seed: int | None) -> np.ndarray:
@@ -22,3 +24,39 @@ def fold_of_rows(n_rows: int, count: int, codes: np.ndarray | None, seed: int | 
     folds = np.empty(n_rows, np.int32)
     folds[order] = np.arange(n_rows, dtype=np.int32) % count
     return folds
+
+
+class Partition(Sequence[Split]):
+    """Folds held as one number a row, so that memory does not grow with their count."""
+
+    def __init__(self, folds: np.ndarray, count: int) -> None:
+        self.folds, self._count = folds, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, fold: Any) -> Any:
+        if fold >= self._count:
+            raise IndexError
+        return np.flatnonzero(self.folds != fold), np.flatnonzero(self.folds == fold)
+
+
+def checked_splits(splits: Sequence[Any], n_rows: int) -> list[Split]:
+    """A user's splits, as arrays of row numbers."""
+
+    def rows_of(side: Any) -> np.ndarray:
+        rows = np.asarray(side)
+        if rows.dtype == bool and rows.shape == (n_rows,):
+            return np.flatnonzero(rows)
+        if rows.ndim != 1 or (
+            rows.size and not (rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < n_rows)
+        ):
+            raise ValueError
+        return rows.astype(np.intp, copy=False)
+
+    try:
+        return [(rows_of(training), rows_of(held_out)) for training, held_out in splits]
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"Each split in cv must be (training rows, held-out rows), numbered 0 to {n_rows - 1}."
+        ) from None

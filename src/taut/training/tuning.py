@@ -1,181 +1,195 @@
 """Choosing alpha by cross-validation. Folds are weights on the one matrix, and each follows a warm path."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from taut import metrics
-from taut.errors import DataError
+from taut.errors import DataError, UsageError
+from taut.matrix import as_matrix
 from taut.matrix.parallel import spread
-from taut.model import Model
-from taut.solvers.effort import Solution
-from taut.training.catalog import LOSSES
+from taut.solvers.effort import NotFinite, Solution
 from taut.training.fit import fit
-from taut.training.folds import Split, fold_of_rows
+from taut.training.folds import Partition, Split, checked_splits, fold_of_rows
+from taut.training.grid import Grid
+from taut.training.held_out import HeldOut, scoring_of
+from taut.training.inputs import refuse_values
+from taut.training.shortcuts import LeftOut, condensed
 from taut.training.task import Task
 
-# Alphas tried between looks at the scores, and their greatest number.
-_ROUND, _MOST_ALPHAS = 3, 60
-# A fold's model is only scored, and sampling noise in its score is far above this.
-_FOLD_TOL = 1e-5
+MOST_REFITTED_ROWS = 5000
+# Folds that go first, to find how far the grid must reach. Only they stay in memory between rounds.
+_SCOUTS = 2
+_ROUND = 3
+
+FoldFeatures = Callable[[np.ndarray], Any]
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The alphas tried, falling, and each fold's held-out score for each. Lower is better."""
+    """The alphas tried, falling; each fold's held-out score for each, lower being better; and the choice."""
 
     alphas: np.ndarray
     scores: np.ndarray
-
-    @property
-    def best(self) -> float:
-        return float(self.alphas[np.argmin(self.scores.mean(axis=0))])
+    best: float
 
 
-def tune(task: Task, fold_features: Any = None) -> Tuning:
+def tune(task: Task, fold_features: FoldFeatures | None = None) -> Tuning:
     settings = task.settings
-    folds = [_Fold(task, split) for split in _splits(task)]
-    automatic = isinstance(settings.alpha, str)
-    grid, floor = (
-        _grid(task) if automatic else (iter(sorted(set(map(float, settings.alpha)), reverse=True)), 0.0)
-    )
-    alphas: list[float] = []
-    scores = np.empty((len(folds), 0))
-    while batch := list(islice(grid, _ROUND if automatic else None)):
-        alphas += batch
-        scores = np.hstack([scores, spread(partial(_Fold.score, alphas=batch), folds)])
-        usable = ~np.isnan(scores).any(axis=1)
-        if not usable.any():
-            raise DataError(
-                "No fold can be scored: each lacks rows or classes on one side. "
-                "Use fewer folds or more rows, or give alpha a value."
-            )
-        if automatic and _past_the_best(scores[usable].mean(axis=0), alphas[-1] <= floor):
-            break
-    return Tuning(np.array(alphas), scores[usable])
+    try:
+        if settings.cv == "loo" and LeftOut.suits(task):
+            scorer: Any = _LeftOutScorer(task)
+        else:
+            splits = _splits(task)
+            task, splits = (task, splits) if fold_features else condensed(task, splits)
+            scorer = _FoldScorer(task, splits, fold_features)
+    except NotFinite:
+        refuse_values(task.X, task.names)
+    if isinstance(settings.alpha, str):
+        alphas, results = _search(scorer, Grid.for_task(task), widens_upwards=not settings.l1_ratio)
+    else:
+        alphas = sorted(set(map(float, settings.alpha)), reverse=True)
+        results = scorer.results(alphas)
+    scores, losses = _usable(results).transpose(2, 0, 1)
+    weights = scorer.fold_weights
+    means = np.average(scores, axis=0, weights=weights)
+    if isinstance(settings.alpha, str) and settings.scoring is None and scoring_of(settings) == "auc":
+        # A model shrunk to nothing can still rank the rows well, but it puts them all in one class.
+        losses = losses.mean(axis=0)
+        means = (
+            np.where(losses <= losses.min() + 0.2 * (losses[0] - losses.min()), means, np.inf)
+            if losses[0] > 1.01 * losses.min()
+            else means
+        )
+    best = int(np.argmin(means))
+    if settings.alpha_rule == "1se" and len(scores) > 1:
+        best = int(np.argmax(means <= means[best] + scores[:, best].std(ddof=1) / math.sqrt(len(scores))))
+    return Tuning(np.array(alphas), scores, alphas[best])
 
 
-def _past_the_best(means: np.ndarray, below_floor: bool) -> bool:
-    """Above the floor some columns are still held back, so a level stretch there may yet fall again."""
-    best, scale = int(np.argmin(means)), float(np.ptp(means))
-    recent = means[-_ROUND:]
-    rising = (
-        best < len(means) - 2 and (np.diff(recent) > 0.0).all() and recent[-1] - means[best] > 0.01 * scale
-    )
-    return bool(rising and (best > 0 or below_floor)) or (below_floor and np.ptp(recent) <= 1e-4 * scale)
+def _usable(results: np.ndarray) -> np.ndarray:
+    usable = ~np.isnan(results).any(axis=(1, 2))
+    if not usable.any():
+        raise DataError(
+            "No fold can be scored: each lacks rows or classes on one side. "
+            "Use fewer folds or more rows, or give alpha a value."
+        )
+    return results if usable.all() else results[usable]
 
 
-def _splits(task: Task) -> list[Callable[[], Split]]:
-    """Each is a function, so that only the folds at work hold their rows."""
+def _search(scorer: Any, grid: Grid, widens_upwards: bool) -> tuple[list[float], np.ndarray]:
+    """Go down the grid until the scores are past their best, and further up if the best is at the top."""
+    count = scorer.scout(grid)
+    alphas = grid.alphas(0, count)
+    results = scorer.results(alphas)
+
+    def means() -> np.ndarray:
+        return np.average(_usable(results)[..., 0], axis=0, weights=scorer.fold_weights)
+
+    while not grid.is_past_the_best(means()) and not (
+        count > _ROUND and 0 < np.argmin(means()) < len(alphas) - 1
+    ):
+        more = grid.alphas(len(alphas), len(alphas) + _ROUND)
+        alphas, results = alphas + more, np.hstack([results, scorer.results(more)])
+    if widens_upwards and np.argmin(means()) == 0 and grid.floor < math.inf:
+        more = [1000.0 * grid.top, 100.0 * grid.top, 10.0 * grid.top]
+        alphas, results = more + alphas, np.hstack([scorer.results(more), results])
+    return alphas, results
+
+
+def _splits(task: Task) -> Sequence[Split]:
     cv, n_rows = task.settings.cv, task.matrix.n_rows
     if not isinstance(cv, int | np.integer | str):
-        return [partial(tuple, split) for split in cv]  # type: ignore[misc]
+        return checked_splits(cv, n_rows)
     live = np.arange(n_rows) if task.weights is None else np.flatnonzero(task.weights)
-    count = len(live) if cv == "loo" else int(cv)
+    if cv == "loo" and len(live) > MOST_REFITTED_ROWS:
+        raise UsageError(
+            f"Leave-one-out would refit this model {len(live):,} times, and the limit is {MOST_REFITTED_ROWS:,}. "
+            "Use a number of folds."
+        )
+    count, folds = len(live) if cv == "loo" else int(cv), np.zeros(n_rows, np.int32)
     codes = None if task.classes is None else task.targets[live]
-    folds = fold_of_rows(len(live), count, codes, task.settings.random_state)
-    return [partial(lambda fold: (live[folds != fold], live[folds == fold]), fold) for fold in range(count)]
+    folds[live] = fold_of_rows(len(live), count, codes, task.settings.random_state)
+    return Partition(folds, count)
 
 
-def _grid(task: Task) -> tuple[Iterator[float], float]:
-    """Alphas falling from one that leaves almost no model, and the floor, below which all columns are in play."""
-    l1_weights, l2_weights = (weights[: task.matrix.n_columns] for weights in task.penalty_weights)
-    means, variances = task.moments
-    variances = variances if task.matrix.intercept else variances + means**2
-    counted = (variances > 0.0) & (l2_weights > 0.0)
-    problem = task.parts()[0](1.0)
-    origin = problem.evaluate(problem.zeros())
-    if not counted.any() or not 0.0 < origin.objective < math.inf:
-        return iter([1.0 / task.total_weight]), math.inf
-    # The curvature of a parabola with the loss's height and slope, which a kinked loss has too.
-    reach = origin.force / (2.0 * origin.objective) * variances[counted] / l2_weights[counted]
-    top, floor = 10.0 * reach.max(), 0.1 * max(reach.min(), 1e-24 * reach.max())
-    if share := task.settings.l1_ratio:
-        slopes = origin.gradient[:, : len(means)] - task.matrix.intercept * origin.gradient[:, -1:] * means
-        pulls = np.abs(slopes).max(axis=0)[counted] / l1_weights[counted]
-        spreads = np.sqrt(origin.force * variances[counted]) / l1_weights[counted]
-        top = min((pulls.max() or spreads.max()) / share, top / max(1.0 - share, 1e-300))
-        floor = min(0.01 * spreads.min() / share, floor / max(1.0 - share, 1e-300))
-    ratio = max(10 ** (0.15 if share else 0.4), (top / floor) ** (1 / 30))
-    return (float(top / ratio**step) for step in range(_MOST_ALPHAS)), floor
+class _LeftOutScorer:
+    def __init__(self, task: Task) -> None:
+        self._left_out = LeftOut(task)
+        self._live = slice(None) if task.weights is None else task.weights > 0.0
+        self.fold_weights = None if task.weights is None else task.weights[self._live]
+
+    def scout(self, grid: Grid) -> int:
+        return _ROUND
+
+    def results(self, alphas: list[float]) -> np.ndarray:
+        return self._left_out.scores(alphas)[self._live, :, None].repeat(2, axis=2)
 
 
-class _Fold:
-    def __init__(self, whole: Task, split: Callable[[], Split]) -> None:
-        self.whole, self.split = whole, split
-        self.starts: list[Solution] | None = None
-        self.moments: tuple[np.ndarray, np.ndarray] | None = None
+class _FoldScorer:
+    fold_weights = None
 
-    def score(self, alphas: list[float]) -> list[float]:
-        """The held-out score at each alpha; NaN if the fold has nothing to learn from or to score."""
-        whole = self.whole
-        training, held_out = self.split()
-        weights = np.bincount(np.arange(whole.matrix.n_rows)[training], minlength=whole.matrix.n_rows).astype(
-            np.float64
-        )
-        weights = weights if whole.weights is None else weights * whole.weights
-        try:
-            task = whole.weighted(weights)
-        except DataError:
-            return [math.nan] * len(alphas)
-        held_out = np.arange(whole.matrix.n_rows)[held_out]
-        if whole.weights is not None:
-            held_out = held_out[whole.weights[held_out] > 0.0]
-        if (
-            whole.classes is not None and task.classes is not None
-        ):  # Only the classes that were fitted are scored.
-            held_out = held_out[np.isin(whole.classes, task.classes)[whole.targets[held_out]]]
-        if not len(held_out) or not weights.any():
-            return [math.nan] * len(alphas)
-        if self.moments is not None:
-            task.moments = self.moments
-        rows, scores = whole.X[held_out], []
-        for alpha in alphas:
-            found = fit(task, alpha, max(whole.settings.tol, _FOLD_TOL), self.starts)
-            self.starts = found.solutions
-            model = found.model()
-            scores.append(
-                _held_out_score(task, model, model.decision_function(rows), held_out, whole.weights)
+    def __init__(self, task: Task, splits: Sequence[Split], fold_features: FoldFeatures | None) -> None:
+        self._new_path = lambda index: _Path(task, splits[index], fold_features)
+        self._count = len(splits)
+        self._scouts: list[_Path] = []
+
+    def scout(self, grid: Grid) -> int:
+        """How many of the grid's alphas the first folds take to get past their best."""
+        self._scouts = spread(self._new_path, range(min(_SCOUTS, self._count)))
+        count = _ROUND
+        while True:
+            alphas = grid.alphas(0, count)
+            scores = np.array(spread(lambda path, alphas=alphas: path.results(alphas), self._scouts))[..., 0]  # type: ignore[misc]
+            if np.isnan(scores).all() or grid.is_past_the_best(np.nanmean(scores, axis=0)):
+                return count
+            count += 1
+
+    def results(self, alphas: list[float]) -> np.ndarray:
+        """Folds × alphas × (score, loss)."""
+
+        def follow(index: int) -> list:
+            return (self._scouts[index] if index < len(self._scouts) else self._new_path(index)).results(
+                alphas
             )
-        self.moments = vars(task).get("moments")
-        if whole.settings.cv == "loo":  # One for each row would be too much to keep.
-            self.starts = [replace(start, multipliers=None, metric=None) for start in self.starts or []]
-        return scores
+
+        return np.array(spread(follow, range(self._count)))
 
 
-def _held_out_score(
-    task: Task, model: Model, scores: np.ndarray, rows: np.ndarray, weights: np.ndarray | None
-) -> float:
-    settings = task.settings
-    weights = np.ones(len(rows)) if weights is None else weights[rows]
-    loss = LOSSES[settings.loss].build(settings)
-    scoring = settings.scoring or ("loss" if task.classes is None or model.has_probabilities else "auc")
-    if task.classes is None:
-        y = task.targets[:, rows] + (0.0 if task.centres is None else task.centres[:, None])
-        predicted = scores.reshape(len(rows), -1).T
-        if scoring == "loss":
-            return float((loss.evaluate(y, predicted)[0] @ weights).sum() / weights.sum())
-        found = [getattr(metrics, scoring)(*pair, weights) for pair in zip(y, predicted, strict=True)]
-        return float(
-            np.mean([math.nan if s is None else -s.value if scoring == "r2" else s.value for s in found])
+class _Path:
+    """One fold's fits, each started from the one before."""
+
+    def __init__(self, whole: Task, split: Split, fold_features: FoldFeatures | None) -> None:
+        self._known: dict[float, tuple[float, float]] = {}
+        self._starts: list[Solution] | None = None
+        self._held_out: HeldOut | None = None
+        training, rows = split
+        weights = np.bincount(training, minlength=whole.matrix.n_rows) * (
+            1.0 if whole.weights is None else whole.weights
         )
-    codes = task.targets[rows]
-    if scoring == "log_loss" or (scoring == "loss" and model.has_probabilities):
-        return metrics.log_loss(codes, model.log_probabilities_from(scores), weights).value
-    if scoring == "auc" and (auc := metrics.auc(codes, scores, weights)) is not None:
-        return -auc.value
-    if scoring == "accuracy" or model.multiclass == "ovo":
-        return -float(np.average(model.predictions_from(scores) == task.classes[codes], weights=weights))
-    if scoring == "auc" and settings.cv != "loo":
-        return math.nan
-    if scores.ndim == 2 and model.multiclass == "joint":
-        values = LOSSES[settings.loss].joint.evaluate(codes[None], np.ascontiguousarray(scores.T))[0]  # type: ignore[union-attr]
-    else:
-        signs = 2.0 * (codes == (1 if scores.ndim == 1 else np.arange(scores.shape[1])[:, None])) - 1.0
-        values = np.atleast_2d(loss.evaluate(signs, scores.T)[0]).sum(axis=0)
-    return float(np.average(values, weights=weights))
+        try:
+            self._task = task = whole.weighted(weights)
+        except DataError:
+            return
+        if whole.weights is not None:
+            rows = rows[whole.weights[rows] > 0.0]
+        if (
+            whole.classes is not None and task.classes is not whole.classes
+        ):  # Only classes that were fitted count.
+            rows = rows[np.isin(whole.classes, task.classes)[whole.targets[rows]]]  # type: ignore[arg-type]
+        if len(rows) and weights.any():
+            if fold_features is not None:
+                task.X = fold_features(training)
+                task.matrix = as_matrix(task.X, whole.matrix.intercept, weights)
+            self._held_out = HeldOut(task, rows, None if whole.weights is None else whole.weights[rows])
+
+    def results(self, alphas: list[float]) -> list[tuple[float, float]]:
+        if self._held_out is None:
+            return [(math.nan, math.nan)] * len(alphas)
+        for alpha in alphas:
+            if alpha not in self._known:
+                found = fit(self._task, alpha, max(self._task.settings.tol, 1e-9), self._starts, proof=False)
+                self._starts, self._known[alpha] = found.solutions, self._held_out.score(found)
+        return [self._known[alpha] for alpha in alphas]

@@ -1,0 +1,55 @@
+"""Which alphas to try, and when enough have been."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from taut.training.task import Task
+
+MOST_ALPHAS = 60
+
+
+class Grid(NamedTuple):
+    """Alphas that fall from one that leaves almost no model. Below `floor` all columns are in play."""
+
+    top: float
+    ratio: float
+    floor: float
+
+    @classmethod
+    def for_task(cls, task: Task) -> "Grid":
+        l1_weights, l2_weights = (weights[: task.matrix.n_columns] for weights in task.penalty_weights)
+        means, variances = task.moments
+        variances = variances if task.matrix.intercept else variances + means**2
+        counted = (variances > 0.0) & (l2_weights > 0.0)
+        problem = task.parts()[0](1.0)
+        origin = problem.evaluate(problem.zeros())
+        if not counted.any() or not 0.0 < origin.objective < math.inf:
+            return cls(1.0 / task.total_weight, 10.0, math.inf)
+        # The curvature of a parabola with the loss's height and slope, which a kinked loss has too.
+        reach = origin.force / (2.0 * origin.objective) * variances[counted] / l2_weights[counted]
+        top, floor = 10.0 * reach.max(), 0.1 * max(reach.min(), 1e-24 * reach.max())
+        if share := task.settings.l1_ratio:
+            slopes = (
+                origin.gradient[:, : len(means)] - task.matrix.intercept * origin.gradient[:, -1:] * means
+            )
+            pulls = np.abs(slopes).max(axis=0)[counted] / l1_weights[counted]
+            spreads = np.sqrt(origin.force * variances[counted]) / l1_weights[counted]
+            rest = max(1.0 - share, 1e-200)
+            top = min((pulls.max() or spreads.max()) / share, top / rest)
+            floor = min(0.01 * spreads.min() / share, floor / rest)
+        return cls(float(top), max(10 ** (0.15 if share else 0.5), (top / floor) ** (1 / 30)), float(floor))
+
+    def alphas(self, first: int, stop: int) -> list[float]:
+        return [float(self.top / self.ratio**step) for step in range(first, min(stop, MOST_ALPHAS))]
+
+    def is_past_the_best(self, means: np.ndarray) -> bool:
+        """Above the floor some columns are still held back, so a level stretch there may yet fall again."""
+        best, scale, recent = int(np.argmin(means)), float(np.ptp(means)), means[-3:]
+        below_floor = self.top / self.ratio ** (len(means) - 1) <= self.floor
+        if len(means) < 3 or len(means) >= MOST_ALPHAS:
+            return len(means) >= MOST_ALPHAS
+        if best < len(means) - 2 and recent[-1] - means[best] > (0.001 if below_floor else 0.01) * scale:
+            return below_floor or (best > 0 and recent[0] <= recent[1] <= recent[2])
+        return below_floor and float(np.ptp(recent)) <= 1e-3 * scale
