@@ -206,3 +206,14 @@ def has_repeats(storage: Any, n_rows: int, n_columns: int) -> bool:
             found |= last_seen[j] == i
             last_seen[j] = i
     return found
+
+
+@kernel
+def row_norms(storage: Any, start: int, by_column: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(out)):
+        first, stop = line(storage, start + i)
+        norm = 0.0
+        for position in range(first, stop):
+            j, value = entry(storage, start + i, position)
+            norm += value * value * by_column[j]
+        out[i] = norm

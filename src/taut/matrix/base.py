@@ -161,12 +161,34 @@ class Matrix(ABC):
         return self.reduce(lambda block: (block.pull(multipliers[:, block.rows]),))[0]
 
     @cached_property
+    def crowded(self) -> "tuple[np.ndarray, Matrix] | None":
+        """If a few of very many columns hold most of the entries, those columns and a copy of them."""
+        return None
+
+    @cached_property
     def scales(self) -> np.ndarray:
         """Each column's root mean square."""
         (squares,) = self.reduce(
             lambda block: (block.squares(np.ones((1, block.n_rows))),), self.sweep_rows(18)
         )
         return np.sqrt(squares[0] / self.n_rows)
+
+    def row_norms(self, by_column: np.ndarray) -> np.ndarray:
+        """The diagonal of `row_products`."""
+        norms = np.empty(self.n_rows)
+
+        def fill(block: Block) -> tuple:
+            if self.compiled:
+                from taut.matrix.accessors import row_norms
+
+                row_norms(self.by_rows(), block.rows.start, by_column, norms[block.rows])
+            else:
+                features = block.features[:, : self.n_columns]
+                norms[block.rows] = (features * features) @ by_column
+            return ()
+
+        self.reduce(fill, self.sweep_rows())
+        return norms
 
     def row_products(self, by_column: np.ndarray) -> np.ndarray:
         """(X − shift) diag(by_column) (X − shift)ᵀ."""

@@ -13,6 +13,7 @@ from taut.matrix.parallel import spread
 _FAR_SPREADS = 100.0
 # Nanoseconds for one product of two stored entries in SciPy's sparse Gram matrix; compiled, an eighth of it.
 _PAIR_COST = 3.0
+_MOST_CROWDED = 250
 
 
 class Sparse(Matrix):
@@ -52,8 +53,17 @@ class Sparse(Matrix):
         return Sparse(self.values[rows], self.shift, self.intercept, self.compiled)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
-        values = self._transpose.values[columns].T.tocsr()
+        transposed = vars(self).get("_transpose")
+        values = self.values[:, columns] if transposed is None else transposed.values[columns].T.tocsr()
         return Sparse(values, self.shift[columns], self.intercept, self.compiled)
+
+    @cached_property
+    def crowded(self) -> tuple[np.ndarray, Matrix] | None:
+        probe = self.values[:: self.n_rows // 2000 + 1]
+        counts = np.bincount(probe.indices, minlength=self.n_columns)
+        columns = np.flatnonzero(counts > 0.002 * probe.shape[0])
+        columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_CROWDED]])
+        return (columns, self.take_columns(columns)) if counts[columns].sum() > 0.7 * probe.nnz else None
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
         return self._transpose.by_rows(), columns

@@ -54,10 +54,9 @@ def assess(problem: Problem, theta: np.ndarray, errors: np.ndarray) -> Point:
 
 
 def measure(problem: Problem, theta: np.ndarray) -> Point:
-    """The objective of any loss, perhaps without a gradient."""
-    term = term_of(problem.loss)
-    return (
-        assess(problem, theta, errors_at(problem, theta))
-        if term and not term.width
-        else problem.evaluate(theta)
-    )
+    """`assess` for any loss, by the quicker pass where θ is far from separating the classes."""
+    if not is_hard(problem):
+        point, term = problem.evaluate(theta), term_of(problem.loss)
+        if not (term and term.low == term.width == 0.0) or point.objective - problem.penalty(theta) > 1e-9:
+            return point
+    return assess(problem, theta, errors_at(problem, theta))

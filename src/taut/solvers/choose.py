@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from taut.objective.kinks import is_hard
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
 from taut.solvers.descent import Stepper
@@ -85,9 +84,9 @@ def _dual_epochs(problem: Problem, kinked: bool, order: float, polish: bool) -> 
         epochs = (
             20 * (order**3 / 100 + min(problem.live_rows, 10 * order) * order**2 / 100) / pass_cost(problem)
         )
-        return epochs if epochs > (300 if matrix.sparse or is_hard(problem) else 3000) else 0
+        return epochs if epochs > (300 if matrix.sparse else 3000) else 0
     if matrix.sparse and matrix.compiled and plan_metric(problem, 10 * pass_cost(problem)).build is None:
-        return _DUAL_EPOCHS
+        return 0 if matrix.crowded else _DUAL_EPOCHS
     return 0
 
 

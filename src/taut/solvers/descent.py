@@ -54,7 +54,7 @@ class Stepper:
     def steps_left(self, previous: float) -> float:
         """How many more steps the goal would take at the pace of the last one."""
         if not 0.0 < self.decrement < previous:
-            return math.inf
+            return 10.0 + self.steps
         distance = self.decrement / max(self.goal * self.point.objective, 1e-300)
         return math.log(max(distance, 1.0)) / math.log(previous / self.decrement)
 

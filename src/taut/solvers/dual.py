@@ -13,13 +13,18 @@ from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
 from taut.objective.kinks import measure
 from taut.objective.problem import Problem
-from taut.solvers.dual_steps import State, ascend_blocks, ascend_rows, row_norms, step_rule
+from taut.solvers.dual_steps import State, ascend_blocks, ascend_rows, step_rule
 from taut.solvers.effort import Effort, NotFinite, Solution
 
 # The share of a row's norm that the intercept is given.
 _INTERCEPT_SHARE = 0.02
-_LONGEST_SLEEP = 5
-_MOST_PULL = 25.0
+_LONGEST_WAIT = 32  # Epochs between visits to a row.
+_URGENT, _FADE = (
+    0.5,
+    0.1,
+)  # The share of the mean gap that earns a visit in every epoch, and how a gap is forgotten.
+_QUICK = 0.15  # While an epoch leaves less than this of the gap, no row is passed over.
+_MOST_PULL = 300.0
 _ROUGH_TOL = 2e-3
 _OVERHEAD = 0.02  # Of an epoch, however few rows are awake.
 
@@ -43,39 +48,43 @@ def ascend(
     rng, live = np.random.default_rng(0), np.flatnonzero(state.weights)
     best = Solution(problem.zeros(), math.inf)
     history: list[float] = []
-    spent, loss, awake = 0.0, 0.0, live
-    bar = goal = tol if effort.proof else max(tol, _ROUGH_TOL)
+    spent, awake, urgency = 0.0, live, np.zeros(len(state.gaps))
+    bar = goal = tol if effort.proof else max(tol, _ROUGH_TOL * min(10 * state.theta.size / len(live), 1.0))
     while True:
-        value, gap = _epoch(problem, state, rng.permutation(awake))
+        _epoch(problem, state, rng.permutation(awake))
         effort.spend(problem, len(awake) / len(live) + _OVERHEAD)
         spent += len(awake) / len(live) + _OVERHEAD
-        theta, complete = state.theta[: problem.matrix.width].T, len(awake) == len(live)
-        if complete or not len(history) % 16:
-            loss = value if complete else loss
-            objective = loss + problem.penalty(theta)
+        theta, gap = state.theta[: problem.matrix.width].T, float(state.gaps.sum())
+        if 4 * len(awake) > len(live):
+            objective = float(state.values.sum()) + problem.penalty(theta)
         history.append(gap / objective if objective > 0.0 else 1.0)
         # The gaps were met during the epoch, so by its end half an epoch's progress has been added.
         pace = history[-1] / history[-2] if len(history) > 1 and history[-2] > history[-1] else 1.0
         expected = history[-1] * math.sqrt(pace)
-        if expected <= bar and not effort.proof:
+        fresh = 2 * len(awake) > len(live)
+        if expected <= bar and fresh and not effort.proof:
             return Solution(theta.copy(), objective, objective, progress=progress)
         last = effort.exhausted or _too_slow(history, spent, goal, epochs)
-        if expected <= bar or last:
+        if (expected <= bar and fresh) or last:
             best = _better(best, _certify(problem, state, theta.copy()))
             if best.gap <= tol or last:
                 return best
             bar = 0.7 * expected * max(tol / best.gap, 0.1)
-            np.minimum(state.idle, 1, out=state.idle)
         drift = state.theta[free] - centre
         centre += drift
         state.theta[free] += drift
-        awake = _awake(state, live, len(history))
-
-
-def _awake(state: State, live: np.ndarray, epoch: int) -> np.ndarray:
-    """A row that has stayed put k times is visited in every 2^(k − 1)th epoch."""
-    turn = (epoch & -epoch).bit_length()
-    return live if turn > _LONGEST_SLEEP else live[state.idle[live] <= turn]
+        # Rows are visited about as often as their share of the gap deserves: all of them every so often.
+        urgency[awake] = np.maximum(
+            state.gaps[awake], _FADE * urgency[awake] if len(history) > 1 else gap / len(live)
+        )
+        wait = len(history) & -len(history)
+        everyone = (
+            wait >= _LONGEST_WAIT
+            or (expected <= 0.5 * bar and not fresh)
+            or pace < _QUICK
+            or len(history) == 1
+        )
+        awake = live if everyone else np.flatnonzero(urgency > _URGENT * gap / (len(live) * wait))
 
 
 def _is_promising(problem: Problem, state: State) -> bool:
@@ -99,7 +108,6 @@ def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
     state.multipliers[:] *= fraction
     state.leeway[:] /= fraction
     state.norms[:] /= fraction
-    state.idle[:] = np.where(state.multipliers.any(axis=1), 0, np.minimum(state.idle, 2))
     return earlier._replace(problem=problem)
 
 
@@ -116,7 +124,7 @@ def _too_slow(history: list[float], spent: float, tol: float, epochs: float) -> 
     )
 
 
-def _epoch(problem: Problem, state: State, order: np.ndarray) -> tuple[float, float]:
+def _epoch(problem: Problem, state: State, order: np.ndarray) -> None:
     visit = ascend_blocks
     if problem.outputs == 1:
         visit, state = (
@@ -125,12 +133,9 @@ def _epoch(problem: Problem, state: State, order: np.ndarray) -> tuple[float, fl
         )
     storage, rule = problem.matrix.by_rows(), step_rule(problem.loss)
     chunk = problem.matrix.sweep_rows() // problem.outputs + 1
-    value = gap = 0.0
     for first in range(0, len(order), chunk):
         stop_if_cancelled()
-        chunk_value, chunk_gap = visit(storage, rule, state, order[first : first + chunk])
-        value, gap = value + chunk_value, gap + chunk_gap
-    return value, gap
+        visit(storage, rule, state, order[first : first + chunk])
 
 
 def _initial_state(problem: Problem) -> State:
@@ -143,27 +148,17 @@ def _initial_state(problem: Problem) -> State:
         squares = np.where(problem.scales > 0.0, problem.scales, np.inf)[: matrix.n_columns] ** 2
         penalised = np.vdot(leeway[:-1][~free], problem.scales[: matrix.n_columns][~free] ** 2)
         leeway[:-1][free] = (penalised or matrix.n_rows) / (squares[free] * np.count_nonzero(free))
-    norms = np.empty(matrix.n_rows)
-    matrix.reduce(
-        lambda b: row_norms(matrix.by_rows(), b.rows.start, leeway, norms[b.rows]) or (), matrix.sweep_rows()
-    )
+    norms = matrix.row_norms(leeway[:-1])
     if not math.isfinite(norms.sum()):
         raise NotFinite
     leeway[-1] = matrix.intercept * (
         _INTERCEPT_SHARE * float(np.median(norms[weights > 0.0])) or norms.mean() or 1.0
     )
     multipliers, theta = np.zeros((matrix.n_rows, problem.outputs)), np.zeros((len(leeway), problem.outputs))
-    uniform, idle = bool((leeway[:-1] == leeway[0]).all()), np.zeros(matrix.n_rows, np.int64)
+    uniform, targets = bool((leeway[:-1] == leeway[0]).all()), problem.targets[0].astype(np.float64)
+    gaps, values = np.zeros((2, matrix.n_rows))
     return State(
-        theta,
-        leeway,
-        uniform,
-        multipliers,
-        problem.targets[0].astype(np.float64),
-        weights,
-        norms,
-        idle,
-        np.empty(problem.outputs),
+        theta, leeway, uniform, multipliers, targets, weights, norms, gaps, values, np.empty(problem.outputs)
     )
 
 

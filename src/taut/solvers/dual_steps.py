@@ -124,19 +124,9 @@ class State(NamedTuple):
     targets: np.ndarray
     weights: np.ndarray
     norms: np.ndarray  # Σ leeway·x² for each row.
-    idle: np.ndarray  # Visits since a row last moved.
+    gaps: np.ndarray  # Each row's share of the duality gap when it was last visited.
+    values: np.ndarray  # And of the objective.
     scratch: np.ndarray  # One for each output.
-
-
-@lean_kernel
-def row_norms(storage: Any, first: int, leeway: np.ndarray, norms: np.ndarray) -> None:
-    for i in range(len(norms)):
-        start, stop = line(storage, first + i)
-        total = 0.0
-        for position in range(start, stop):
-            j, value = entry(storage, first + i, position)
-            total += value * value * leeway[j]
-        norms[i] = total
 
 
 @inline
@@ -147,24 +137,22 @@ def _look_ahead(storage: Any, state: State, order: np.ndarray, turn: int) -> Non
     prefetch(state.targets, i)
     prefetch(state.weights, i)
     prefetch(state.norms, i)
-    prefetch(state.idle, i)
+    prefetch(state.gaps, i)
+    prefetch(state.values, i)
 
 
 @lean_kernel
-def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray) -> tuple[float, float]:
-    """Visit rows that have one output, with θ and u flat. Returns the weighted sums of their losses and gaps."""
+def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray) -> None:
+    """Visit rows that have one output, with θ and u flat."""
     w, u, leeway = state.theta, state.multipliers, state.leeway
-    value = gap = 0.0
     for turn in range(len(order)):
         i, weight = order[turn], state.weights[order[turn]]
         _look_ahead(storage, state, order, turn)
         q = weight * (state.norms[i] + leeway[-1]) + 1e-300
         change, row_value, row_gap = step(rule, state.targets[i], dot_row(storage, i, w) + w[-1], u[i], q)
-        value, gap = value + weight * row_value, gap + weight * row_gap
+        state.values[i], state.gaps[i] = weight * row_value, weight * row_gap
         if change == 0.0:
-            state.idle[i] += 1
             continue
-        state.idle[i] = 0
         u[i] += change
         w[-1] -= weight * change * leeway[-1]
         if state.uniform:
@@ -174,14 +162,12 @@ def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray) -> tup
             for position in range(start, stop):
                 j, x = entry(storage, i, position)
                 w[j] -= weight * change * x * leeway[j]
-    return value, gap
 
 
 @lean_kernel
-def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray) -> tuple[float, float]:
+def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray) -> None:
     """Visit rows that have an output for each class."""
     theta, leeway, z, count = state.theta, state.leeway, state.scratch, state.theta.shape[1]
-    value = gap = 0.0
     for turn in range(len(order)):
         i, weight = order[turn], state.weights[order[turn]]
         _look_ahead(storage, state, order, turn)
@@ -198,16 +184,14 @@ def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray) -> t
         row_value, row_gap = step(
             rule, int(state.targets[i]), z, u, weight * (state.norms[i] + leeway[-1]) + 1e-300
         )
-        value, gap = value + weight * row_value, gap + weight * row_gap
+        state.values[i], state.gaps[i] = weight * row_value, weight * row_gap
         moved = False
         for k in range(count):
             moved |= z[k] != 0.0
             u[k] += z[k]
             theta[-1, k] -= weight * leeway[-1] * z[k]
-        state.idle[i] = 0 if moved else state.idle[i] + 1
         for position in range(start, stop if moved else start):
             j, x = entry(storage, i, position)
             amount = weight * x * leeway[0 if state.uniform else j]
             for k in range(count):
                 theta[j, k] -= amount * z[k]
-    return value, gap

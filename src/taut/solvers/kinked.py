@@ -10,13 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
-from taut.objective.kinks import assess, errors_at, is_hard, piece
+from taut.objective.kinks import assess, errors_at, is_hard, measure, piece
 from taut.objective.losses import with_term
 from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, NotFinite, Solution
 from taut.solvers.interior import interior_point
 from taut.solvers.metrics import LARGEST_HESSIAN
 from taut.solvers.smooth import approach, begin, worth_sampling
+from taut.solvers.wide import solve_on_row_span
 
 _SHRINK = 4
 _FIRST_FEATURES = 100
@@ -31,130 +32,166 @@ def solve_kinked(problem: Problem, start: Solution | None, tol: float, effort: E
 
 
 def _enough_rows(problem: Problem) -> int:
-    return 400 + 4 * problem.outputs * problem.matrix.width
+    """Rows for a first working set. Only support vectors matter to a hard margin, and they may be few."""
+    size = problem.outputs * problem.matrix.width
+    return min(100 + 4 * size, 250) if is_hard(problem) else 400 + 4 * size
 
 
 def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: Effort) -> Solution:
-    n_rows, count = problem.matrix.n_rows, _enough_rows(problem)
+    n_rows, count, hard = problem.matrix.n_rows, _enough_rows(problem), is_hard(problem)
+    theta, anchor, leverage = problem.zeros(), None, None
     if problem.live_rows <= 2 * count:
-        if not math.isfinite(problem.scales.sum()):
-            raise NotFinite
-        theta, count = problem.zeros(), n_rows
+        count = n_rows
     else:
-        theta = _narrow(problem, _first_guess(problem, effort) if start is None else start.theta, effort)
+        theta = _first_guess(problem, effort) if start is None else start.theta
+        if not hard:
+            leverage = _leverage(problem)
+            theta = _narrow(problem, theta, leverage, effort)
+            anchor = problem.evaluate(theta)
     effort.spend(problem)
     errors = errors_at(problem, theta)
     if not math.isfinite(errors.sum()):
         raise NotFinite
-    distances = _distances(problem, errors)
-    kept = _nearest(distances, count)
-    slopes = np.zeros_like(errors) if is_hard(problem) else _slopes(problem, errors)
-    multipliers = problem.loss.from_terms(problem.targets, slopes)  # type: ignore[attr-defined]
-    anchor = None if is_hard(problem) or count == n_rows else problem.evaluate(theta)
-    best, lower = assess(problem, theta, errors), 0.0
+    distances = _distances(problem, errors, leverage)
+    kept, slopes = _nearest(distances, count), np.zeros_like(errors) if hard else _slopes(problem, errors)
+    best, lower = anchor or assess(problem, theta, errors), 0.0
     while True:
         rows = np.flatnonzero(kept)
         part = problem if len(rows) == n_rows else problem.take(rows)
         if anchor is not None and len(rows) < problem.live_rows:
             part = problem.minorant(part, anchor)[0]
-        found = interior_point(part, theta, _OVERSHOOT * tol, effort)
+        found = _on_all_rows(part, theta, _OVERSHOOT * tol, effort)
         if part is problem:
             return found
         effort.spend(problem)
-        errors = errors_at(problem, found.theta)
-        point = assess(problem, found.theta, errors)
-        best, lower = min(point, best, key=lambda point: point.objective), max(lower, found.lower)
-        solution = Solution(best.theta, best.objective, lower, multipliers)
-        crossed = (_slopes(problem, errors) != slopes).any(axis=0) & ~kept & (distances < math.inf)
+        best = min(measure(problem, found.theta), best, key=lambda point: point.objective)
+        solution = Solution(best.theta, best.objective, max(lower, found.lower))
         if solution.gap <= tol or effort.exhausted or len(rows) == problem.live_rows:
-            multipliers[:, rows] = found.multipliers
+            solution.multipliers = problem.loss.from_terms(problem.targets, slopes)  # type: ignore[attr-defined]
+            solution.multipliers[:, rows] = found.multipliers
             return solution
-        if is_hard(problem):
+        errors = errors_at(problem, found.theta)
+        crossed = (_slopes(problem, errors) != slopes).any(axis=0) & ~kept & (distances < math.inf)
+        if hard:
             distances = _distances(problem, errors)
+            if (
+                found.lower > 1.001 * lower and crossed.any()
+            ):  # Only while it rises, so that the loop cannot cycle.
+                kept &= distances < 0.1
+        lower = solution.lower
         if crossed.any():
-            kept |= _nearest(np.where(crossed, distances, math.inf), len(rows))
-        if found.gap > tol or not crossed.any():
+            kept |= _nearest(np.where(crossed, distances, math.inf), len(rows) // (1 + hard))
+        if not crossed.any() or (found.gap > tol and found.objective >= 0.0):
             kept |= _nearest(distances, 2 * len(rows))
+
+
+def _on_all_rows(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
+    if (
+        problem.tilt is not None
+        or problem.l1 is not None
+        or problem.matrix.n_columns < 100 + problem.live_rows
+    ):
+        return interior_point(problem, theta, tol, effort)
+    return solve_on_row_span(
+        problem, lambda p: interior_point(p, p.zeros(), tol, effort), tol / _OVERSHOOT, not tol
+    )
 
 
 def _slopes(problem: Problem, errors: np.ndarray) -> np.ndarray:
     """The loss's derivative in each error; under a hard margin, whether the constraint is broken."""
+    term = piece(problem)
     if is_hard(problem):
         return 1.0 * (errors > 0.0)
-    return piece(problem)._replace(margin=False).evaluate(0.0, errors)[1]
+    slopes = errors * (1.0 / max(term.width, 1e-300))
+    return np.clip(slopes, term.low, term.high, out=slopes)
 
 
-def _distances(problem: Problem, errors: np.ndarray) -> np.ndarray:
+def _leverage(problem: Problem) -> np.ndarray | None:
+    """Each row's length beside the typical one's, if some column is so rare that its rows need looking after."""
+    probe = _probe(problem)
+    whole = probe.matrix.block(slice(0, probe.matrix.n_rows))
+    squares = whole.squares(np.ones((1, whole.n_rows)))[0]
+    if problem.matrix.sparse or (np.count_nonzero(whole.design(), axis=0) < 0.05 * whole.n_rows).any():
+        by_column = (
+            1.0 / np.maximum(problem.scales**2, 1e-300) if squares.min() == 0.0 else whole.n_rows / squares
+        )
+        norms = problem.matrix.row_norms(by_column[: problem.matrix.n_columns])
+        return np.maximum(norms / (norms.mean() or 1.0), 1.0)
+    return None
+
+
+def _probe(problem: Problem) -> Problem:
+    """A few thousand of the rows that count."""
+    rows = np.arange(problem.matrix.n_rows) if problem.weights is None else np.flatnonzero(problem.weights)
+    return problem.take(rows[:: len(rows) // 2000 | 1])
+
+
+def _distances(problem: Problem, errors: np.ndarray, leverage: np.ndarray | None = None) -> np.ndarray:
     """How far each row is from mattering."""
     distances = -errors.max(axis=0) if is_hard(problem) else np.abs(errors).min(axis=0)
+    if leverage is not None:
+        distances /= leverage
     return distances if problem.weights is None else np.where(problem.weights > 0.0, distances, math.inf)
 
 
 def _quantile(values: np.ndarray, share: float) -> float:
     """A rough quantile, for which a few thousand values will do."""
-    stride = max(int(share * values.size) // 200, 1) | 1
-    thinned = values.ravel()[::stride]
+    thinned = values[:: int(share * len(values)) // 200 | 1]
     rank = min(int(share * len(thinned)), len(thinned) - 1)
     return float(np.partition(thinned, rank)[rank])
 
 
 def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
-    return (distances <= _quantile(distances, count / len(distances))) & (distances < math.inf)
+    return distances <= min(_quantile(distances, count / len(distances)), np.finfo(np.float64).max)
 
 
 def _first_guess(problem: Problem, effort: Effort) -> np.ndarray:
-    if worth_sampling(problem) or (is_hard(problem) and problem.live_rows >= 64):
+    if is_hard(problem):
+        return _on_few_rows(problem.sample(), None, 0.5, effort).theta
+    if worth_sampling(problem):
         sample = problem.sample()
-        if is_hard(problem):
-            return _on_few_rows(sample, None, 0.1, effort).theta
-        theta = _first_guess(sample, effort)
-        return _round_off(sample, theta, errors_at(sample, theta), 0.25, effort)
-    theta, spread = problem.zeros(), math.inf
+        return _round_off(sample, _first_guess(sample, effort), 0.25, effort)[0]
+    theta, width = problem.zeros(), math.inf
     for _ in range(20):
-        errors = errors_at(problem, theta)
-        previous, spread = (
-            spread,
-            _quantile(_distances(problem, errors), 0.5 * problem.live_rows / len(errors[0])),
-        )
-        if not spread < 0.5 * previous and previous < math.inf:
+        previous, (theta, width) = width, _round_off(problem, theta, 0.7, effort)
+        if not width < 0.5 * previous:
             break
-        theta = _round_off(problem, theta, errors, 0.7, effort)
     return theta
 
 
-def _narrow(problem: Problem, theta: np.ndarray, effort: Effort) -> np.ndarray:
+def _narrow(problem: Problem, theta: np.ndarray, leverage: np.ndarray | None, effort: Effort) -> np.ndarray:
     enough = _enough_rows(problem)
-    while not is_hard(problem):
-        errors = errors_at(problem, theta)
+    while True:
         count = max(problem.live_rows // _SHRINK, enough)
-        theta = _round_off(problem, theta, errors, 0.5 * count / problem.live_rows, effort)
-        kept = _nearest(_distances(problem, errors_at(problem, theta)), count)
-        if count < 2 * enough or np.count_nonzero(kept) > 2 * count:  # Ties can hold many rows at the kink.
-            break
-        problem = problem.minorant(problem.take(np.flatnonzero(kept)), problem.evaluate(theta))[0]
-    return theta
+        theta = _round_off(problem, theta, 0.5 * count / problem.live_rows, effort)[0]
+        if count < 2 * enough:
+            return theta
+        rows = np.flatnonzero(_nearest(_distances(problem, errors_at(problem, theta), leverage), count))
+        if not 0 < len(rows) < 2 * count:  # Ties can hold many rows at the kink.
+            return theta
+        problem = problem.minorant(problem.take(rows), problem.evaluate(theta))[0]
+        leverage = None if leverage is None else leverage[rows]
 
 
-def _round_off(
-    problem: Problem, theta: np.ndarray, errors: np.ndarray, share: float, effort: Effort
-) -> np.ndarray:
-    """Roughly minimise the loss with its kink rounded over a share of the rows."""
-    term = piece(problem)
-    distances = _distances(problem, errors)
-    reach = _quantile(distances, share * problem.live_rows / len(distances))
+def _round_off(problem: Problem, theta: np.ndarray, share: float, effort: Effort) -> tuple[np.ndarray, float]:
+    """Roughly minimise the loss with its kink rounded over a share of the rows. Also gives the width of that."""
+    term, probe = piece(problem), _probe(problem)
+    reach = _quantile(_distances(probe, errors_at(probe, theta)), share)
     if not reach < math.inf:
         raise NotFinite
     low, high = term.low, min(term.high, 2.0)
     width = max(2.0 * reach / (high - low), term.width)
     if width == 0.0:
-        return theta
+        return theta, width
     rounded = term._replace(width=width, offset=0.5 * (width - term.width) * (low + high))
     smooth = replace(problem, loss=with_term(problem.loss, rounded))
     stepper = begin(smooth, Solution(theta, math.inf), effort, rough=True)
     # The rounding itself moves θ about as much as sampling the rounded rows would.
     noise = 0.1 * theta.size * problem.mass * width * (high - low) ** 2 / problem.live_rows
     approach(stepper, absolute=noise, steps=12)
-    return stepper.point.theta if stepper.point.objective > 0.0 else theta
+    if not stepper.point.objective > 0.0:
+        return theta, width
+    return stepper.point.theta + (stepper.direction if stepper.decrement <= noise else 0.0), width
 
 
 def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort: Effort) -> Solution:
@@ -182,7 +219,7 @@ def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort
         effort.spend(problem)
         assert u is not None
         plane = dual_plane(problem, theta, held(u))
-        point = assess(problem, theta, errors_at(problem, theta))
+        point = measure(problem, theta)
         lower = allowing_for_rounding(problem, point, lower_bound(problem, plane))
         slope = plane.slope
         if point.objective < 0.99 * best.objective:  # Only while it falls, so that the loop cannot cycle.

@@ -54,46 +54,62 @@ class Factor(NamedTuple):
 
 @dataclass
 class Diagonal:
-    """The Hessian's diagonal once the columns are centred."""
+    """The Hessian's diagonal once the columns are centred, with a full block for any crowded columns."""
 
     squares: np.ndarray
     centres: np.ndarray | None
+    blocks: np.ndarray | None  # For each output.
     problem: Problem
     exact = trusted = False
     share = 0.0
     span = None
 
     def __post_init__(self) -> None:
-        diagonal = self.squares + self.problem.l2
-        self._inverse = np.where(diagonal > 0.0, 1.0 / diagonal, 0.0)
+        l2, crowded = self.problem.l2, self.problem.matrix.crowded
+        self._inverse = np.where(self.squares + l2 > 0.0, 1.0 / (self.squares + l2), 0.0)
+        self._factors = []
+        if self.blocks is not None and crowded is not None:
+            self._crowded = crowded[0]
+            self._factors = [Factor.of(block + np.diag(l2[crowded[0]]), 1e-10) for block in self.blocks]
 
     @classmethod
     def of(cls, problem: Problem, curvature: Curvature, floor: float) -> "Diagonal":
+        matrix, centres = problem.matrix, None
+        # Steps that treat all features alike stay in the span of the rows, and so end at the least norm.
+        alike = problem.quadratic and not problem.l2.any()
+        crowded = None if alike or problem.outputs > 30 else matrix.crowded
+
         def task(block: Block) -> tuple:
             weights = (curvature(block)[1] + floor) * problem.row_weights(block)
-            return block.squares(weights), block.pull(weights)
+            grams = [crowded[1].block(block.rows).gram(row) for row in weights] if crowded else []
+            return block.squares(weights), block.pull(weights), np.array(grams)
 
-        matrix, centres = problem.matrix, None
-        squares, sums = matrix.reduce(task, matrix.block_rows(4 * problem.outputs))
+        squares, sums, blocks = matrix.reduce(task, matrix.block_rows(4 * problem.outputs))
         if matrix.intercept:
             centres = sums / sums[:, -1:]
             centres[:, -1] = 0.0
             squares = np.maximum(squares - centres * sums, 1e-8 * squares)
-        if problem.quadratic and not problem.l2.any():
-            # Steps that treat all features alike stay in the span of the rows, and so end at the least norm.
+            if crowded:
+                blocks = blocks[:, :-1, :-1] - blocks[:, :-1, -1:] * centres[:, None, crowded[0]]
+        if alike:
             squares[:, : matrix.n_columns] = squares[:, : matrix.n_columns].mean()
-        return cls(squares, centres, problem)
+        return cls(squares, centres, blocks if crowded else None, problem)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        if self.centres is None:
-            step = gradient * self._inverse
-        else:
-            step = (gradient - self.centres * gradient[:, -1:]) * self._inverse
+        centred = gradient if self.centres is None else gradient - self.centres * gradient[:, -1:]
+        step = centred * self._inverse
+        for output, factor in enumerate(self._factors):
+            outputs = slice(None) if len(self._factors) == 1 else slice(output, output + 1)
+            step[outputs, self._crowded] = factor.solve(centred[outputs, self._crowded])
+        if self.centres is not None:
             step[:, -1] -= (self.centres * step).sum(axis=1)
         return step - step.mean(axis=0) if self.problem.loss.joint else step
 
     def adapted(self, problem: Problem, weight: float = 1.0) -> "Diagonal":
-        return replace(self, squares=weight * self.squares, problem=problem)
+        blocks = self.blocks if self.blocks is not None and problem.matrix is self.problem.matrix else None
+        return Diagonal(
+            weight * self.squares, self.centres, None if blocks is None else weight * blocks, problem
+        )
 
 
 @dataclass
@@ -178,7 +194,7 @@ def plan_metric(problem: Problem, budget: float) -> Plan:
         size = outputs * matrix.width
         options.insert(0, (coupled_gram, 1, size, matrix.n_rows * size * (size / 150 + 1)))
     for build, blocks, size, gram_cost in options:
-        factor_cost = blocks * size**2 * (size / 100 + 10)
+        factor_cost = blocks * size**2 * (size / 80 + (10 if size < 1500 else 50))
         keep = min((budget - factor_cost) / gram_cost, 1.0)
         if blocks * size**2 <= LARGEST_HESSIAN and keep >= min(6 * size / problem.live_rows, 1.0):
             keep = 1.0 if keep > 0.5 else keep
