@@ -1,5 +1,6 @@
 """The estimators that minimise the objective and certify the result."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import fields
@@ -7,9 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import column_or_1d, validate_data
 
+from taut import solvers
 from taut.errors import ConvergenceWarning, UsageError
-from taut.estimators.base import Classifier, Estimator
+from taut.estimators.base import _CHECKS, Classifier, Estimator
+from taut.model import Model
 from taut.model.scoring import matrix_scores
 from taut.training import LOSSES, Settings, Trained, train
 
@@ -22,31 +27,80 @@ _OF_SOME_FITS = (
     "dual_coef_",
     "slack_",
     "margin_width_",
+    "history_",
+    "best_step_",
+    "_stream",
 )
 
 
-def _train(estimator: Any, X: Any, y: np.ndarray, sample_weight: Any, classifies: bool) -> Trained:
-    state = vars(estimator)
+def _settings(estimator: Any, X: Any, y: np.ndarray) -> Settings:
+    state, classifies = vars(estimator), isinstance(estimator, Classifier)
     options = {name: state[name] for name in _SETTINGS if name in state}
     if hasattr(cv := options["cv"], "split") and not isinstance(cv, str):
         options["cv"] = list(cv.split(X, y))
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
         options["cv"] = list(cv)
+    if hasattr(loss := options["loss"], "value") and not isinstance(loss, type):
+        from taut.objective.custom import OwnLoss
+
+        options["loss"] = OwnLoss(loss, getattr(loss, "classifies", classifies))
     settings = Settings(**options)
     if settings.classifies != classifies:
         suited = ", ".join(name for name, entry in LOSSES.items() if entry.classifies == classifies)
-        raise UsageError(
-            f"{type(estimator).__name__} takes one of the losses {suited}, not {settings.loss!r}."
-        )
-    start = state.get("model_") if estimator.warm_start else None
-    trained = train(X, y, settings, sample_weight, names=estimator._names(), start=start)
+        raise UsageError(f"{type(estimator).__name__} takes one of the losses {suited}, not {loss!r}.")
+    return settings
+
+
+def _train(
+    estimator: Any, X: Any, y: np.ndarray, sample_weight: Any, coef: Any, intercept: Any, validation: Any
+) -> Trained:
+    settings, names = _settings(estimator, X, y), estimator._names()
+    start = vars(estimator).get("model_") if estimator.warm_start else None
+    if coef is not None or intercept is not None:
+        from taut.training.start import Initial
+
+        start = Initial(coef, intercept)
+    if isinstance(validation, tuple | list) and validation:
+        validation = (validate_data(estimator, validation[0], reset=False, **_CHECKS), *validation[1:])
+    trained = train(X, y, settings, sample_weight, names=names, start=start, validation=validation)
+    _note(estimator, trained)
+    return trained
+
+
+def _train_on_batch(estimator: Any, X: Any, y: Any, sample_weight: Any, classes: Any) -> Trained:
+    from taut.training.stream import Stream
+
+    state = vars(estimator)
+    model, history = state.get("model_"), state.get("history_", [])
+    X, y = estimator._training_data(X, y) if model is None else (estimator._rows(X), np.asarray(y))
+    if classes is not None and y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    settings, names = _settings(estimator, X, y), estimator._names()
+    stream = state.get("_stream") or Stream(np.random.default_rng(settings.random_state))
+    last = history[-1] if history else None
+    stream, trained = stream.learn(X, y, settings, sample_weight, names, classes, model, last)
+    _note(estimator, trained)
+    history += state["history_"]
+    state.update(_stream=stream, history_=history, n_passes_=math.ceil(history[-1].passes))
+    return trained
+
+
+def _streams(estimator: Any) -> bool:
+    solver = estimator.solver
+    if not (solver.lower() == "sgd" if isinstance(solver, str) else isinstance(solver, solvers.SGD)):
+        raise AttributeError("partial_fit needs solver='sgd' or solver=taut.solvers.SGD().")
+    return True
+
+
+def _note(estimator: Any, trained: Trained) -> None:
+    state, model = vars(estimator), trained.model
     for name in _OF_SOME_FITS:
         state.pop(name, None)
-    model = trained.model
     state.update(certificate_=model.certificate, alpha_=model.alpha, n_passes_=trained.passes)
     if trained.tuning is not None:
         state.update(alphas_=trained.tuning.alphas, cv_scores_=trained.tuning.scores)
-    return trained
+    if trained.history is not None:
+        state.update(history_=trained.history, best_step_=trained.step)
 
 
 def _warn(trained: Trained) -> None:
@@ -60,7 +114,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     It minimises the weighted mean loss plus alpha·(l1_ratio·‖W‖₁ + (1 − l1_ratio)/2·‖W‖²).
 
     Args:
-        loss: "squared", "huber", "absolute" or "quantile".
+        loss: "squared", "huber", "absolute", "quantile", or your own: an object with `value(y, z)` and
+            `derivative(y, z)`, and optionally `curvature(y, z)` and `conjugate(y, u)`.
         alpha: the penalty. None is 1 over the total weight. "auto" or a list chooses it by cross-validation.
         l1_ratio: the L1 share of the penalty; 1 is the lasso.
         beta: the residual at which "huber" turns from squared to absolute.
@@ -70,13 +125,16 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         penalty_factor: a multiple of the penalty for each feature; 0 frees it.
         max_norm: a limit on the Euclidean norm of all of `coef_`.
         tol: the relative distance from the optimal objective to be proven.
-        max_passes: the most passes over the data.
+        max_passes: the most passes over the data. A textbook method has its own count of steps instead.
         cv: a number of folds, "loo", a scikit-learn splitter or a list of splits.
         scoring: "loss", "rmse", "mae" or "r2", for choosing alpha. The default is the held-out loss.
         alpha_rule: "best", or "1se" for the largest alpha within a standard error of the best score.
         warm_start: begin from the previous fit.
-        random_state: the seed of the folds. Fits themselves always repeat.
+        random_state: the seed of the folds and of the random textbook methods.
         n_jobs: threads. None follows the BLAS library's limit.
+        solver: "auto", a textbook method from `taut.solvers`, or the name of one: "gd", "sgd", "newton",
+            "annealing" or "genetic".
+        verbose: print progress on standard error.
 
     Attributes:
         coef_, intercept_: in scikit-learn's shapes.
@@ -84,11 +142,12 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         model_: a `taut.Model`, which can be saved.
         alpha_, n_passes_: the penalty and the passes that were used.
         alphas_, cv_scores_: after cross-validation, the alphas and each fold's scores, lower being better.
+        history_, best_step_: after a textbook method, a record of each check, and the step that was kept.
     """
 
     def __init__(
         self,
-        loss: str = "squared",
+        loss: Any = "squared",
         alpha: Any = 0.0,
         l1_ratio: float = 0.0,
         beta: float = 1.0,
@@ -106,19 +165,41 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         warm_start: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = None,
+        solver: Any = "auto",
+        verbose: int = False,
     ) -> None:
         _store(self, locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A weight of 2 is a repeated row, and 0 a removed one."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        validation: Any = None,
+    ) -> Self:
+        """A weight of 2 is a repeated row, and 0 a removed one.
+
+        `coef_init` and `intercept_init` say where to start. Given `validation=(X, y)`, a textbook method
+        returns the checkpoint that scores best on those rows.
+        """
         X, y = self._training_data(X, y)
-        trained = _train(self, X, y, sample_weight, classifies=False)
-        model = self.model_ = trained.model
-        self.coef_, self.intercept_ = (
-            (model.coef, model.intercept) if y.ndim > 1 else (model.coef[0], model.intercept[0])
-        )
+        trained = _train(self, X, y, sample_weight, coef_init, intercept_init, validation)
+        self._keep(trained.model, y.ndim)
         _warn(trained)
         return self
+
+    @available_if(_streams)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One epoch of SGD on these rows, going on from the model so far."""
+        self._keep(_train_on_batch(self, X, y, sample_weight, None).model, np.asarray(y).ndim)
+        return self
+
+    def _keep(self, model: Model, y_dimensions: int) -> None:
+        rows = slice(None) if y_dimensions > 1 else 0
+        self.model_, self.coef_, self.intercept_ = model, model.coef[rows], model.intercept[rows]
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's value, shaped as y was."""
@@ -133,7 +214,7 @@ class LinearClassifier(Classifier):
     The arguments and attributes of `LinearRegressor` apply, with these differences.
 
     Args:
-        loss: "logistic", "hinge", "squared_hinge" or "hard_margin".
+        loss: "logistic", "hinge", "squared_hinge", "hard_margin", "zero_one", or your own, with y = ±1.
         alpha: the default, None, is scikit-learn's C=1.
         multiclass: "joint" (softmax, or Weston–Watkins for the hinges), "ovr" or "ovo". Under "ovo" the
             class with the most wins is predicted; a tie goes to the greater sum of scores, then to the first.
@@ -148,12 +229,12 @@ class LinearClassifier(Classifier):
             Under a plain L2 penalty `coef_` is `dual_coef_ @ support_vectors_`.
     """
 
-    loss: str
+    loss: Any
     multiclass: str
 
     def __init__(
         self,
-        loss: str = "logistic",
+        loss: Any = "logistic",
         alpha: Any = None,
         l1_ratio: float = 0.0,
         multiclass: str = "joint",
@@ -171,13 +252,28 @@ class LinearClassifier(Classifier):
         warm_start: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = None,
+        solver: Any = "auto",
+        verbose: int = False,
     ) -> None:
         _store(self, locals())
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A weight of 2 is a repeated row, and 0 a removed one."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        validation: Any = None,
+    ) -> Self:
+        """A weight of 2 is a repeated row, and 0 a removed one.
+
+        `coef_init` and `intercept_init` say where to start. Given `validation=(X, y)`, a textbook method
+        returns the checkpoint that scores best on those rows.
+        """
         X, y = self._training_data(X, y)
-        trained = _train(self, X, y, sample_weight, classifies=True)
+        trained = _train(self, X, y, sample_weight, coef_init, intercept_init, validation)
         self._keep(trained.model)
         if self.loss in ("hinge", "hard_margin"):
             with np.errstate(divide="ignore"):
@@ -189,6 +285,20 @@ class LinearClassifier(Classifier):
         _warn(trained)
         return self
 
+    @available_if(_streams)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One epoch of SGD on these rows, going on from the last. The first call names all `classes`."""
+        known = vars(self).get("classes_")
+        classes = known if classes is None else np.unique(classes)
+        if classes is None or len(classes) < 2:
+            raise UsageError(
+                "The first call of partial_fit needs classes=, a list of all classes: two or more."
+            )
+        if known is not None and not np.array_equal(classes, known):
+            raise UsageError(f"classes={classes.tolist()} is not the same as before, {known.tolist()}.")
+        self._keep(_train_on_batch(self, X, y, sample_weight, classes).model)
+        return self
+
     def _has_probabilities(self) -> bool:
         if "model_" in vars(self):
             return self.model_.has_probabilities
@@ -197,7 +307,7 @@ class LinearClassifier(Classifier):
     def _pairs(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The two classes on either side of each boundary, where a boundary is a difference of rows."""
         joint = self.model_.multiclass == "joint" and len(self.coef_) > 1
-        return np.triu_indices(len(self.coef_), 1) if joint else None  # type: ignore[return-value]
+        return np.triu_indices(len(self.coef_), 1) if joint else None
 
     def _boundary_norms(self) -> np.ndarray:
         coef = self.coef_
@@ -222,4 +332,4 @@ class LinearClassifier(Classifier):
 
 
 def _store(estimator: Estimator, arguments: dict[str, Any]) -> None:
-    vars(estimator).update((name, value) for name, value in arguments.items() if name != "self")
+    estimator.__dict__.update((name, value) for name, value in arguments.items() if name != "self")

@@ -4,16 +4,20 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from taut.errors import UsageError
 from taut.training.catalog import LOSSES
 
+if TYPE_CHECKING:
+    from taut.solvers.textbook import Method
+
 MULTICLASS = ("joint", "ovr", "ovo")
 CLASS_SCORES = ("auc", "accuracy", "log_loss")
 VALUE_SCORES = ("rmse", "mae", "r2")
+_LOSSES_WANTED = f"one of {', '.join(LOSSES)}, zero_one, or an object with value(y, z) and derivative(y, z)"
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,10 @@ class Settings:
 
     `standardize` may also be one flag a column, since a table scales only its numbers.
     `cv` is a count of folds, "loo", or a list of (training rows, held-out rows).
+    `loss` is a name or a user's own loss, which is for regression unless it has `classifies = True`.
     """
 
-    loss: str
+    loss: Any
     alpha: Any = None
     l1_ratio: float = 0.0
     beta: float = 1.0
@@ -42,19 +47,40 @@ class Settings:
     alpha_rule: str = "best"
     random_state: int | None = 0
     n_jobs: int | None = None
+    solver: Any = "auto"
+    verbose: int = False
 
     @property
     def classifies(self) -> bool:
-        return LOSSES[self.loss].classifies
+        if not isinstance(self.loss, str):
+            return bool(getattr(self.loss, "classifies", False))
+        return self.loss == "zero_one" or LOSSES[self.loss].classifies
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether a textbook method does the fitting."""
+        return self.solver != "auto" or not isinstance(self.loss, str)
+
+    def method(self) -> "Method":
+        """The textbook method. For a user's own loss, "auto" is Newton's."""
+        from taut.solvers.textbook import BY_NAME, Method, Newton
+
+        if isinstance(self.solver, Method):
+            return self.solver
+        name = self.solver.lower() if isinstance(self.solver, str) else None
+        self._require(
+            "solver",
+            name in ("auto", *BY_NAME),
+            f"auto, {', '.join(BY_NAME)}, or one such as taut.solvers.SGD()",
+        )
+        return Newton() if name == "auto" else BY_NAME[name]()  # type: ignore[index]
 
     @property
     def tunes(self) -> bool:
         return not (self.alpha is None or _is_number(self.alpha))
 
     def __post_init__(self) -> None:
-        self._require(
-            "loss", isinstance(self.loss, str) and self.loss in LOSSES, "one of " + ", ".join(LOSSES)
-        )
+        self._require("loss", _is_loss(self.loss), _LOSSES_WANTED)
         self._require("alpha", _is_alpha(self.alpha), "a number from 0 up, a list of such, 'auto' or None")
         self._require("l1_ratio", _is_number(self.l1_ratio) and 0 <= self.l1_ratio <= 1, "from 0 to 1")
         self._require("beta", _is_number(self.beta) and self.beta > 0, "a positive number")
@@ -71,6 +97,7 @@ class Settings:
         self._require(
             "cv", _is_cv(self.cv), "a number of folds from 2 up, 'loo', a splitter or a list of splits"
         )
+        self._require("verbose", isinstance(self.verbose, int | np.bool_), "True or False")
         self._require("alpha_rule", self.alpha_rule in ("best", "1se"), "'best' or '1se'")
         seed, jobs, radius, weights = self.random_state, self.n_jobs, self.max_norm, self.class_weight
         self._require(
@@ -91,6 +118,8 @@ class Settings:
             scores = ("loss", *(CLASS_SCORES if self.classifies else VALUE_SCORES))
             self._require("scoring", self.scoring in scores, "one of " + ", ".join(scores))
         self._refuse_meaningless()
+        if self.stepwise or self.loss == "zero_one":
+            self._refuse_unsuited()
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:
@@ -115,12 +144,30 @@ class Settings:
                     "Leave it out, or use loss 'hinge'."
                 )
 
+    def _refuse_unsuited(self) -> None:
+        method = self.method()
+        if self.loss == "zero_one" and method.derivatives:
+            raise UsageError(
+                "loss 'zero_one' has no gradient to follow. Use the solver 'annealing' or 'genetic'."
+            )
+        if self.loss == "hard_margin" or self.max_norm is not None:
+            raise UsageError(
+                f"{type(method).__name__} cannot keep to a constraint such as 'hard_margin' or max_norm. "
+                "Use solver='auto' with a built-in loss, or a penalty (alpha) instead."
+            )
+        if self.tunes and not isinstance(self.loss, str):
+            raise UsageError("With your own loss, give alpha a number, or choose it with GridSearchCV.")
+
+
+def _is_loss(loss: Any) -> bool:
+    if isinstance(loss, str):
+        return loss in LOSSES or loss == "zero_one"
+    return not isinstance(loss, type) and (hasattr(loss, "value") or hasattr(loss, "given"))
+
 
 def _is_number(value: Any) -> bool:
-    return (
-        type(value) in (float, int)
-        and math.isfinite(value)
-        or (isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value))
+    return (type(value) in (float, int) and math.isfinite(value)) or (
+        isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     )
 
 

@@ -1,12 +1,14 @@
 """From arrays and settings to a model."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from taut.errors import UsageError
 from taut.matrix.parallel import using_threads
 from taut.model import Model
 from taut.solvers.effort import Solution
@@ -17,6 +19,9 @@ from taut.training.settings import Settings
 from taut.training.task import Task
 from taut.training.tuning import Tuning, tune
 
+if TYPE_CHECKING:
+    from taut.training.start import Initial
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -25,6 +30,8 @@ class Trained:
     passes: int
     tuning: Tuning | None
     support: Support | None
+    history: list[Any] | None = None  # A textbook method's checks, and the step whose model this is.
+    step: int | None = None
 
 
 def train(
@@ -34,32 +41,43 @@ def train(
     sample_weight: Any = None,
     *,
     names: Sequence[str] | None = None,
-    start: Model | None = None,
+    start: "Model | Initial | None" = None,
+    validation: Any = None,
     fold_features: Callable[[np.ndarray], Any] | None = None,
 ) -> Trained:
-    """Fit X, dense or sparse, to y. `names` are the features', for messages; `start` is a model to begin from.
+    """Fit X, dense or sparse, to y. `names` are the features', for messages; `start` is where to begin.
 
-    Where features are learned from rows, `fold_features(training rows)` gives all of X as a fold would have it.
+    Where features are learned from rows, `fold_features(training rows)` gives all of X as a fold has it.
     """
     with using_threads(settings.n_jobs):
+        if settings.stepwise:
+            from taut.training.lesson import Lesson
+            from taut.training.stepwise import train_stepwise
+
+            lesson = Lesson.on(X, y, settings, sample_weight, names)
+            # The best alpha is the objective's, whichever method minimises it. No penalty changes a 0-1 loss.
+            tuning = tune(lesson, fold_features) if settings.tunes and lesson.loss is None else None
+            alpha = tuning.best if tuning else 0.0 if settings.tunes else settings.alpha
+            return replace(train_stepwise(lesson, settings, alpha, start, validation), tuning=tuning)
+        if validation is not None:
+            raise UsageError(
+                "validation chooses among a textbook method's steps, and solver='auto' has only its optimum. "
+                "Pass a solver such as 'sgd', or choose the penalty with alpha='auto'."
+            )
         task = Task.of(X, y, settings, sample_weight, names)
         tuning = tune(task, fold_features) if settings.tunes else None
         alpha = tuning.best if tuning else None if settings.alpha is None else float(settings.alpha)
-        found = fit(task, alpha, settings.tol, start and _starts(task, start))
+        found = fit(task, alpha, settings.tol, None if start is None else _solutions(task, start))
         support = settle_margins(found) if settings.loss in ("hinge", "hard_margin") else None
         model = found.model()
         assert model.certificate is not None
+        if settings.verbose:
+            objective, gap = model.certificate.objective, model.certificate.gap
+            print(f"passes {found.passes:,}  objective {objective:.8g}  gap {gap:.2g}", file=sys.stderr)
         return Trained(model, warnings_for(found, model.certificate), found.passes, tuning, support)
 
 
-def _starts(task: Task, model: Model) -> list[Solution] | None:
-    """The model in the solvers' units, if it has the right shape."""
-    matrix, parts = task.matrix, task.parts()
-    outputs = parts[0](None).outputs
-    if model.coef.shape != (len(parts) * outputs, matrix.n_columns):
-        return None
-    theta = model.coef
-    if matrix.intercept:
-        centres = 0.0 if task.centres is None else task.centres
-        theta = np.column_stack([theta, model.intercept + theta @ matrix.shift - centres])
-    return [Solution(part, math.inf) for part in np.split(theta, len(parts))]
+def _solutions(task: Task, start: "Model | Initial") -> list[Solution] | None:
+    from taut.training.start import starting_thetas
+
+    return [Solution(theta, math.inf) for theta in starting_thetas(task, start) or []] or None
