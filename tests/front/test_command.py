@@ -34,7 +34,8 @@ def test_fit_predict_evaluate_show(run, orders):
     code, out, _ = run("fit orders.csv --target region --drop note --alpha 0.001,0.1 -o region.taut --json")
     result = json.loads(out)
     assert (code, result["task"], result["columns"]["note"]) == (0, "classification", "ignored")
-    assert result["rows"] == {"train": 240, "test": 60, "dropped": 0}
+    assert result["rows"] == {"train": 300, "test": 0, "dropped": 0}
+    assert (result["method"]["test"], np.sum(result["confusion"])) == ("nested", 300)
     assert result["certificate"].keys() == {"objective", "gap", "converged"}
     assert result["test"].keys() == result["baseline"].keys() == {"accuracy", "log_loss", "auc"}
     assert result["test"]["auc"]["low"] > result["baseline"]["auc"]["high"]
@@ -46,6 +47,27 @@ def test_fit_predict_evaluate_show(run, orders):
     accuracy = json.loads(run("evaluate region.taut orders.csv --json")[1])["test"]["accuracy"]["value"]
     assert accuracy == pytest.approx((scored["prediction"] == orders["region"]).mean())
     assert "order_id (an identifier)" in run("show region.taut")[1]
+
+
+def test_compare_with_groups_a_summary_and_a_report(run, tmp_path):
+    command = (
+        "compare orders.csv -t price --group day --drop note --alpha 1e-4 --summary --report r.html --json"
+    )
+    code, out, _ = run(command)
+    result = json.loads(out)
+    assert (code, result["method"]["split"]) == (0, "group")
+    assert {entry["loss"] for entry in result["ranking"]} == {"squared", "huber", "absolute"}
+    size = next(term for term in result["summary"] if term["term"] == "size")
+    assert size["low"] < 10 < size["high"]
+    assert "clustered" in size["note"]
+    assert f"taut {command}" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_textbook_solver_can_be_named(run):
+    auto, newton = (
+        json.loads(run(f"fit sample:iris --alpha 0.1 --solver {s} --json")[1]) for s in ("auto", "newton")
+    )
+    assert newton["certificate"]["objective"] == pytest.approx(auto["certificate"]["objective"])
 
 
 def test_a_sample_prints_scores_certificate_and_effects(run):
@@ -91,6 +113,10 @@ def test_text_stays_text_and_numbers_stay_numbers(run, orders):
         ("fit orders.csv -t price --no-such", 2, "No such option"),
         ("fit *.csv -t price -o ./orders.csv", 2, "also an input"),
         ("fit orders.csv -t price -o absent/m", 2, "does not exist"),
+        ("fit orders.csv -t price --report orders.csv", 2, "also an input"),
+        ("fit orders.csv -t price --report m -o ./m", 2, "same name"),
+        ("fit orders.csv -t price --cv many", 2, "cv must be"),
+        ("fit orders.csv -t price --solver magic", 2, "solver must be"),
         ("fit sample:none", 2, "iris"),
         ("predict price.taut orders.csv -o price.taut", 2, "also an input"),
         ("predict price.taut orders.csv --proba -o out.csv", 2, "no probabilities"),
@@ -110,7 +136,7 @@ def test_mistakes_give_a_message_and_change_no_file(command, code, message, run,
     ("arguments", "unwanted"),
     [
         ("-m taut --help", {"numpy", "rich", "polars"}),
-        ("-m taut fit - -t price --alpha 1 --drop note --drop region", {"sklearn", "pandas"}),
+        ("-m taut fit - -t price --alpha 1 --drop note --drop region", {"sklearn", "pandas", "matplotlib"}),
         ("-m taut predict price.taut -", {"sklearn", "numba", "scipy", "taut.solvers"}),
         (
             "-c __import__('taut').load('price.taut')"

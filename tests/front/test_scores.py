@@ -60,3 +60,26 @@ def test_degenerate_scores():
     assert metrics.auc(codes * 0, ones, ones) is None
     assert metrics.rmse(ones, ones, ones) == metrics.Score(0, 0, 0)
     assert metrics.auc(codes, codes * 1.0, ones).low < 0.6
+
+
+@pytest.mark.parametrize("n_groups", [12, 60])
+def test_intervals_cover_with_groups_only_if_told_of_them(n_groups):
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(300):
+        groups = np.repeat(np.arange(n_groups), rng.integers(5, 40, n_groups))
+        signal, noise = (
+            rng.normal(size=(2, n_groups))[:, groups] + rng.normal(size=(2, len(groups)))
+        ) / 2**0.5
+        codes, w = groups % 2, np.ones(len(groups))
+        for told in (groups, None):
+            truths = [
+                (metrics.rmse(signal + noise, signal, w, told), 1),
+                (metrics.mae(signal + noise, signal, w, told), np.sqrt(2 / np.pi)),
+                (metrics.r2(signal + noise, signal, w, told), 0.5),
+                (metrics.accuracy(signal < 1, w, told), norm.cdf(1)),
+                (metrics.auc(codes, signal + codes, w, told), norm.cdf(np.sqrt(0.5))),
+                (metrics.difference(*(metrics.mae(e, 0, w) for e in (signal, noise)), told), 0),
+            ]
+            hits.append([score.low <= truth <= score.high for score, truth in truths])
+    assert np.mean(hits[::2], axis=0) == pytest.approx(0.95, abs=0.05)
+    assert np.mean(hits[1::2], axis=0).max() < 0.7

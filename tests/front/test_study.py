@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import taut
-from taut.study.choices import hold_out
+from taut.evaluation import Layout, hold_out
 
 rng = np.random.default_rng(1)
 X = rng.normal(size=(200, 3)) * [1, 10, 100]
@@ -25,7 +25,7 @@ def test_a_table_study_finds_the_truth(priced):
     assert coef["region = North"] - coef["region = South"] == pytest.approx(400, abs=25)
     assert priced.test["rmse"].low < 55 < priced.baseline["rmse"].low
     assert priced.certificate.converged
-    assert priced.rows == {"train": 240, "test": 60, "dropped": 0}
+    assert priced.rows == {"train": 300, "test": 0, "dropped": 0}
     assert list(priced.columns.values()) == ["ignored", "date", "category", "number", "number", "text"]
 
 
@@ -38,10 +38,10 @@ def test_arrays_match_a_scikit_learn_pipeline():
 
 
 def test_nothing_is_learned_from_test_rows(orders):
-    held_out = hold_out(len(orders), None, 0)[1]
+    held_out = hold_out(len(orders), None, Layout(), 0)[1]
     changes = {"size": 1e6, "region": "Mars", "note": "wholly new words", "income": None, "price": -5.0}
     changed = orders.with_columns(orders[name].clone().scatter(held_out, v) for name, v in changes.items())
-    before, after = (taut.fit(data, "price").model for data in (orders, changed))
+    before, after = (taut.fit(data, "price", nested=False).model for data in (orders, changed))
     assert before.encoding == after.encoding
     assert before.alpha == after.alpha
     np.testing.assert_array_equal(before.coef, after.coef)
@@ -53,8 +53,9 @@ def test_noise_scores_at_chance():
     assert auc.low < 0.5 < auc.high
 
 
-def test_evaluate_repeats_the_test(orders, priced):
-    again = taut.evaluate(priced.model, orders[hold_out(len(orders), None, 0)[1]])
+def test_evaluate_repeats_the_test(orders):
+    priced = taut.fit(orders, "price", nested=False)
+    again = taut.evaluate(priced.model, orders[hold_out(len(orders), None, Layout(), 0)[1]])
     assert (again.test, again.baseline) == (priced.test, priced.baseline)
 
 

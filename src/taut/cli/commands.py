@@ -1,5 +1,8 @@
-"""fit, predict, evaluate and show."""
+"""fit, compare, predict, evaluate and show."""
 
+import json
+import os
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +13,7 @@ import taut
 from taut.cli import console
 from taut.cli.options import (
     Data,
+    Group,
     Header,
     Json,
     ModelFile,
@@ -23,7 +27,9 @@ from taut.cli.options import (
     parse_alpha,
     parse_class_weight,
     parse_pairs,
+    whole_or_word,
 )
+from taut.errors import UsageError
 
 if TYPE_CHECKING:
     from taut.study import Study
@@ -59,23 +65,56 @@ def overview(
     """
 
 
+_COMPARE = """Rank the losses that suit the task on the same folds, and test only the winner.
+
+\b
+Examples:
+  taut compare houses.csv --target price
+  taut compare reviews.svm --loss logistic,hinge --scoring auc -o best.taut
+"""
+
+
+@app.command("compare", help=_COMPARE)
 @app.command()
 def fit(
+    context: typer.Context,
     data: Data,
     target: Annotated[str | None, option("COL", "The column to predict.", "--target", "-t")] = None,
     output: Annotated[str | None, option("MODEL", "Save the model here.", "--output", "-o")] = None,
+    report: Annotated[str | None, option("HTML", "Write a report to send to others.")] = None,
+    summary: Annotated[
+        bool, Option("--summary", help="Give all coefficients, with standard errors.")
+    ] = False,
+    robust: Annotated[bool, Option("--robust", help="As --summary, with robust standard errors.")] = False,
+    group: Group = None,
+    time: Annotated[
+        str | None, option("COL", "Split by this column, so the past predicts the future.")
+    ] = None,
+    validation: Annotated[str | None, option("FILE", "Tune on this file instead of on folds.")] = None,
     test: Annotated[str | None, option("FILE", "Test on this file. Default: a fifth of DATA.")] = None,
+    nested: Annotated[
+        bool | None,
+        Option(help="Test by nested cross-validation. Default: for small data.", show_default=False),
+    ] = None,
+    refit: Annotated[bool, Option("--refit", help="After the test, fit the model to all rows.")] = False,
     task: Annotated[str | None, option("NAME", "regression or classification. Default: inferred.")] = None,
     loss: Annotated[
         str | None,
         option(
             "NAME",
             "Regression: squared (default), huber, absolute, quantile. "
-            "Classification: logistic (default), hinge, squared_hinge, hard_margin.",
+            "Classification: logistic (default), hinge, squared_hinge, hard_margin. "
+            "Of several, a,b, the best is taken.",
         ),
     ] = None,
     alpha: Annotated[
         str | None, option("A", "The penalty: a number, a list a,b,c to try, or auto (default).")
+    ] = None,
+    alpha_rule: Annotated[
+        str | None, option("RULE", "best (default), or 1se for the largest alpha within a standard error.")
+    ] = None,
+    degree: Annotated[
+        str | None, option("N", "Add products of up to N numbers, or auto. Default: 1.")
     ] = None,
     l1_ratio: Annotated[
         float | None, option("R", "The L1 share of the penalty: 0 is ridge (default), 1 lasso.")
@@ -96,7 +135,16 @@ def fit(
         bool | None,
         Option(help="Penalise numbers on one scale. Default: all but sparse matrices.", show_default=False),
     ] = None,
-    cv: Annotated[int | None, option("K", "The number of folds for choosing alpha. Default: 5.")] = None,
+    cv: Annotated[
+        str | None, option("K", "The number of folds, or loo to leave one out. Default: 5.")
+    ] = None,
+    scoring: Annotated[
+        str | None, option("NAME", "Choose by rmse, mae, r2, accuracy, log_loss or auc. Default: the loss.")
+    ] = None,
+    solver: Annotated[
+        str | None,
+        option("NAME", "auto (default), or a textbook method: gd, sgd, newton, annealing, genetic."),
+    ] = None,
     tol: Annotated[float | None, option("GAP", "The relative gap to prove. Default: 1e-6.")] = None,
     max_passes: Annotated[int | None, option("N", "Stop after this many passes over the data.")] = None,
     seed: Annotated[int | None, option("N", "Seeds the test set and the folds. Default: 0.")] = None,
@@ -123,15 +171,27 @@ def fit(
 
     \b
     Examples:
-      taut fit census.csv.gz --target income -o income.taut
+      taut fit census.csv.gz --target income -o income.taut --report income.html
+      taut fit visits.csv --target cost --group patient --summary
       taut fit sales.xlsx --target revenue --loss huber --role store=category
       taut fit train.svm --test test.svm --loss hinge --json
     """
-    _check_output(output, data, test)
+    for path in (output, report):
+        _check_output(path, data, validation, test)
+    if output and report and os.path.realpath(output) == os.path.realpath(report):
+        raise UsageError("The model and the report have the same name. Choose another for one.")
     options: dict[str, Any] = layout(separator, encoding, header, sheet) | {
         "test": test,
+        "validation": validation,
+        "group": group,
+        "time": time,
+        "nested": nested,
+        "refit": refit,
         "task": task,
-        "loss": loss,
+        "loss": loss.split(",") if loss and "," in loss else loss,
+        "degree": whole_or_word(degree),
+        "alpha_rule": alpha_rule,
+        "scoring": scoring,
         "alpha": None if alpha is None else parse_alpha(alpha),
         "l1_ratio": l1_ratio,
         "multiclass": multiclass,
@@ -141,7 +201,8 @@ def fit(
         "weight": weight,
         "class_weight": parse_class_weight(class_weight) if class_weight else None,
         "standardize": standardize,
-        "cv": cv,
+        "cv": whole_or_word(cv),
+        "solver": solver,
         "tol": tol,
         "max_passes": max_passes,
         "random_state": seed,
@@ -152,13 +213,16 @@ def fit(
         "decimal": decimal,
         "date_order": date_order,
     }
-    with console.working("Fitting", quiet):
-        study = taut.fit(
-            data, target, **{name: value for name, value in options.items() if value is not None}
-        )
+    job = taut.compare if context.info_name == "compare" else taut.fit
+    with console.working("Starting", quiet) as progress:
+        study = job(data, target, progress=progress, **{k: v for k, v in options.items() if v is not None})
+        progress("Summing up")
+        terms = study.summary(robust) if summary or robust else None
+        if report:
+            study.report(report, terms, shlex.join(["taut", *sys.argv[1:]]))
     if output:
         study.model.save(output)
-    _show_study(study, as_json, quiet)
+    _show_study(study, as_json, quiet, terms)
 
 
 @app.command()
@@ -207,6 +271,7 @@ def evaluate(
         str | None, option("COL", "The true values. Default: as in training.", "--target", "-t")
     ] = None,
     weight: Weight = None,
+    group: Group = None,
     separator: Separator = None,
     encoding: TextEncoding = None,
     header: Header = None,
@@ -222,7 +287,12 @@ def evaluate(
     """
     with console.working("Scoring", quiet):
         study = taut.evaluate(
-            taut.load(model), data, target, weight=weight, **layout(separator, encoding, header, sheet)
+            taut.load(model),
+            data,
+            target,
+            weight=weight,
+            group=group,
+            **layout(separator, encoding, header, sheet),
         )
     _show_study(study, as_json, quiet)
 
@@ -248,9 +318,13 @@ def _check_output(output: str | None, *sources: Any) -> None:
         check_output(output, inputs + ([sys.stdin.fileno()] if "-" in sources else []))
 
 
-def _show_study(study: "Study", as_json: bool, quiet: bool) -> None:
+def _show_study(study: "Study", as_json: bool, quiet: bool, summary: Any = None) -> None:
+    from taut.report import describe_results
+
     if as_json:
-        console.show_json(study.to_dict())
+        console.show_json(
+            study.to_dict() | ({} if summary is None else {"summary": json.loads(summary.write_json())})
+        )
     else:
-        console.show(study.summary())
+        console.show(describe_results(study, summary))
     console.say("warning", [] if quiet else study.warnings)

@@ -53,15 +53,15 @@ def show_csv(parts: Iterable[str]) -> None:
 
 
 @contextmanager
-def working(label: str, quiet: bool) -> Iterator[None]:
-    """A moving bar and the time so far, on a terminal only."""
+def working(label: str, quiet: bool) -> Iterator[Callable[[str], None]]:
+    """A moving bar and the time so far, on a terminal only. Yields a function that changes the label."""
     if quiet or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        yield
+        yield lambda _: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    columns = (label, BarColumn(), TimeElapsedColumn())
+    columns = ("{task.description}", BarColumn(), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        progress.add_task(label, total=None)
-        yield
+        bar = progress.add_task(label, total=None)
+        yield lambda stage: progress.update(bar, description=stage)

@@ -21,6 +21,7 @@ Data = Annotated[
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file written by taut fit -o.")]
 Weight = Annotated[str | None, option("COL", "The column of row weights.")]
+Group = Annotated[str | None, option("COL", "Rows that share this column's value count as one group.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress and no warnings.")]
 Separator = Annotated[str | None, option("CHAR", "The character between cells, or 'tab'. Default: detected.")]
@@ -43,6 +44,11 @@ def parse_alpha(text: str) -> str | float | list[float]:
         _number(part, "--alpha takes auto, a number, or numbers between commas") for part in text.split(",")
     ]
     return values if len(values) > 1 else values[0]
+
+
+def whole_or_word(text: str | None) -> int | str | None:
+    """The library says which words it takes."""
+    return int(text) if text and text.isdecimal() else text and text.lower()
 
 
 def parse_class_weight(entries: list[str]) -> str | dict[str, float]:

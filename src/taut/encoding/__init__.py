@@ -3,6 +3,7 @@
 from taut.encoding.cells import Cells, Column, Tally, describe_tally
 from taut.encoding.levels import Category, Text
 from taut.encoding.measures import Date, Number
+from taut.encoding.polynomial import Polynomial
 from taut.encoding.table import Encoder, Encoding
 from taut.encoding.target import Target
 
@@ -14,6 +15,7 @@ __all__ = [
     "Encoder",
     "Encoding",
     "Number",
+    "Polynomial",
     "Tally",
     "Target",
     "Text",

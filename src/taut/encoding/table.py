@@ -42,15 +42,24 @@ class Encoding:
         edges = accumulate((len(encoder.names) for encoder in self.encoders), initial=0)
         return [(e, slice(*ends)) for e, ends in zip(self.encoders, pairwise(edges), strict=True)]
 
+    @property
+    def contrasts(self) -> list[tuple[int, slice]]:
+        """The reference of each set of indicators, its commonest level or Monday, and the set."""
+        found = []
+        for encoder, span in self.spans:
+            if isinstance(encoder, Category):
+                found.append((span.start + int(np.argmax(encoder.counts[: len(encoder.levels)])), span))
+            elif isinstance(encoder, Date) and "week" in encoder.seasons:
+                monday = span.start + encoder.names.index(f"{encoder.column} is a Monday")
+                # A gap is no weekday, so its indicator completes the set.
+                found.append((monday, slice(span.stop - 7 - encoder.gaps, span.stop)))
+        return found
+
     def score_row(self, row: Mapping[str, Any], coef: np.ndarray, tally: Tally) -> np.ndarray:
         """The K scores of one row, less the intercept."""
         weights, scores = coef.T, np.zeros(len(coef))
         for encoder, span in self.spans:
-            name = encoder.column
-            if name not in row:
-                keys = {str(key): key for key in row}
-                name = keys[find_column(name, keys)]
-            scores += encoder.score(row[name], weights[span], tally)
+            scores += encoder.score(cell_of(row, encoder.column), weights[span], tally)
         return scores
 
     def score(self, fetch: Fetch, n_rows: int, coef: np.ndarray, tally: Tally) -> np.ndarray:
@@ -59,6 +68,11 @@ class Encoding:
         for encoder, span in self.spans:
             encoder.add_scores(fetch(encoder.column, encoder.takes_floats), coef.T[span], scores, tally)
         return scores
+
+    def numbers(self, fetch: Fetch, features: Sequence[int]) -> np.ndarray:
+        """Some features, each the value of a number column. Scoring has already counted their oddities."""
+        chosen = [e for e, span in self.spans if span.start in features and isinstance(e, Number)]
+        return np.column_stack([e.terms(e.read(fetch(e.column, e.takes_floats), Tally()))[0] for e in chosen])
 
     def matrix(self, fetch: Fetch, n_rows: int, tally: Tally) -> tuple[Any, np.ndarray]:
         """The features (CSR if there are categories or text), and which of them deserve standardising."""
@@ -78,6 +92,13 @@ class Encoding:
         for present, index, values in parts:
             X[present, index] = values
         return X, scaled
+
+
+def cell_of(row: Mapping[str, Any], name: str) -> Any:
+    if name in row:
+        return row[name]
+    keys = {str(key): key for key in row}
+    return row[keys[find_column(name, keys)]]
 
 
 def _interleave(parts: list[tuple[np.ndarray, Any, np.ndarray]], n_rows: int, width: int) -> Any:

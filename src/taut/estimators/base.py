@@ -1,13 +1,20 @@
 """What every estimator shares: scikit-learn's conventions around a `taut.Model`."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from taut.encoding import Encoding, Tally
+from taut.errors import DataError
 from taut.model import Model
+from taut.tables import Reading, Table, is_frame, learn_encoding, read
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # The engine finds NaN and infinity during a pass that it makes anyway, and says where they are.
 _CHECKS: dict[str, Any] = {"accept_sparse": ["csr", "csc"], "ensure_all_finite": False}
@@ -18,8 +25,18 @@ def _is_plain(X: Any) -> bool:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
+def _mixed_table(X: Any) -> Table | None:
+    """X as a table, if it is a dataframe with more than numbers and booleans."""
+    if not is_frame(X) or not isinstance(table := read(X, Reading()), Table) or not len(table):
+        return None
+    others = (table.sample(name, np.arange(1))[0] for name in table.names if table.holds_text(name))
+    mixed = any(map(table.is_categorical, table.names)) or not all(isinstance(cell, bool) for cell in others)
+    return table if mixed else None
+
+
 class Estimator(BaseEstimator):
     model_: Model
+    _encoding: Encoding | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -29,25 +46,72 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "model_" in vars(self)
 
+    @available_if(lambda self: hasattr(self, "loss"))
+    def summary(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, robust: bool = False
+    ) -> "pl.DataFrame":
+        """The coefficients that these rows give, with standard errors, 95% intervals and p-values.
+
+        Errors are classical, or `robust`, or clustered by `groups`. For a penalised model they are those of
+        an unpenalised refit. Where none would be valid they are null, and the column `note` says why.
+        """
+        from taut.training import Settings
+        from taut.training.inference import OBJECTIVE, summarise
+
+        rows, model = self._rows(X), self.model_
+        settings = Settings(**{name: value for name, value in vars(self).items() if name in OBJECTIVE})
+        names = self._names() or [f"x{j}" for j in range(self.n_features_in_)]
+        return summarise(self._with_encoding(model), settings, rows, y, sample_weight, groups, robust, names)
+
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        state = self.__dict__
+        state.pop("_encoding", None)
         if _is_plain(X):
             self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
-        else:
+            state.pop("feature_names_in_", None)
+        elif (table := _mixed_table(X)) is None:
             X = validate_data(self, X, **_CHECKS)
+        else:
+            numbers = {
+                n: "number" for n in table.names if not (table.holds_text(n) or table.is_categorical(n))
+            }
+            self._encoding = learn_encoding(table, np.arange(len(table)), Reading(), numbers, []).encoding
+            self.n_features_in_, self.feature_names_in_ = (
+                len(table.names),
+                np.array(table.names, dtype=object),
+            )
+            X, self._scaled = self._encoding.matrix(table.column, len(table), Tally())
         return X, np.asarray(y)
 
     def _rows(self, X: Any) -> Any:
+        """The features of further rows."""
         if "model_" not in vars(self):
             check_is_fitted(self)
+        if self._encoding:
+            if not isinstance(table := read(X, Reading()), Table):
+                raise DataError("The model was fitted on a dataframe with categories, and needs one like it.")
+            return self._encoding.matrix(table.column, len(table), Tally())[0]
         if _is_plain(X) and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in vars(self):
             return X
         return validate_data(self, X, reset=False, **_CHECKS)
 
+    def _scores(self, X: Any) -> np.ndarray:
+        rows = X if self._encoding and "model_" in vars(self) else self._rows(X)
+        return self.model_.decision_function(rows)
+
     def _names(self) -> list[str] | None:
+        if self._encoding:
+            return self._encoding.names
         return self.feature_names_in_.tolist() if "feature_names_in_" in vars(self) else None
+
+    def _standardized(self, asked: Any) -> Any:
+        """A frame's indicators and words are never scaled: that would under-penalise the rare ones."""
+        return self._scaled if self._encoding and asked is True else asked
+
+    def _with_encoding(self, model: Model) -> Model:
+        return replace(model, encoding=self._encoding) if self._encoding else model
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -56,7 +120,7 @@ class Classifier(ClassifierMixin, Estimator):
         return X, y if y.ndim == 1 else column_or_1d(y, warn=True)
 
     def _keep(self, model: Model) -> None:
-        self.model_, self.classes_ = model, model.classes
+        self.model_, self.classes_ = self._with_encoding(model), model.classes
         self.coef_, self.intercept_ = model.coef, model.intercept
 
     def _has_probabilities(self) -> bool:
@@ -64,8 +128,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each row's score for the second class, or its score for each of more classes."""
-        rows = self._rows(X)
-        return self.model_.decision_function(rows)
+        return self._scores(X)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class."""
@@ -73,12 +136,12 @@ class Classifier(ClassifierMixin, Estimator):
         return self.model_.predictions_from(scores)
 
     @available_if(lambda self: self._has_probabilities())
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any, temperature: float = 1.0) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         scores = self.decision_function(X)
-        return self.model_.log_probabilities_from(scores)
+        return self.model_.log_probabilities_from(scores, temperature)
 
     @available_if(lambda self: self._has_probabilities())
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's probability of each class, in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
+    def predict_proba(self, X: Any, temperature: float = 1.0) -> np.ndarray:
+        """Each class's probability, in the order of `classes_`. Log odds are divided by `temperature`."""
+        return np.exp(self.predict_log_proba(X, temperature))

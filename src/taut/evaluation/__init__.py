@@ -1,17 +1,38 @@
-"""The results of a study: test scores beside a baseline, effects, and signs that a score flatters."""
+"""The results of a study: test scores beside a baseline, a verdict, effects and curves."""
 
+from taut.evaluation.curves import BiasVariance, LearningCurve, bias_variance, learning_curve
 from taut.evaluation.effects import Effect, feature_spread, largest_effects
-from taut.evaluation.leaks import find_giveaways, find_repeats, hash_rows
-from taut.evaluation.results import Results, baseline_of, score_test
+from taut.evaluation.forecasts import Forecast, Truth, error_metric, notes_on_classes
+from taut.evaluation.leaks import count_repeats, find_giveaways, find_overlap, hash_rows
+from taut.evaluation.results import Method, Results, Standing, baseline_of, standings
+from taut.evaluation.splits import FOLDS, Folds, Layout, hold_out
+from taut.evaluation.verdict import Verdict, judge
 
 __all__ = [
+    "FOLDS",
+    "BiasVariance",
     "Effect",
+    "Folds",
+    "Forecast",
+    "Layout",
+    "LearningCurve",
+    "Method",
     "Results",
+    "Standing",
+    "Truth",
+    "Verdict",
     "baseline_of",
+    "bias_variance",
+    "count_repeats",
+    "error_metric",
     "feature_spread",
     "find_giveaways",
-    "find_repeats",
+    "find_overlap",
     "hash_rows",
+    "hold_out",
+    "judge",
     "largest_effects",
-    "score_test",
+    "learning_curve",
+    "notes_on_classes",
+    "standings",
 ]

@@ -1,7 +1,6 @@
 """Which features move the prediction most."""
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -53,18 +52,8 @@ def largest_effects(model: Model, count: int = 10) -> list[Effect]:
             coef[:, span] -= (coef[:, span] @ encoder.shares)[:, None]
     spread = np.ones(coef.shape[1]) if model.origin.spread is None else model.origin.spread
     sizes = np.abs(coef).max(axis=0) * spread
-    labels, effects = _score_labels(model), []
+    labels, names, effects = model.score_labels, model.names, []
     for j in np.argsort(-sizes, kind="stable")[: min(count, np.count_nonzero(sizes))].tolist():
         k = int(np.abs(coef[:, j]).argmax())
-        name = model.encoding.names[j] if model.encoding else f"x{j + model.origin.first_index}"
-        effects.append(Effect(name, float(coef[k, j]), float(coef[k, j] * spread[j]), labels[k]))
+        effects.append(Effect(names[j], float(coef[k, j]), float(coef[k, j] * spread[j]), labels[k]))
     return effects
-
-
-def _score_labels(model: Model) -> list[Any]:
-    if model.classes is None:
-        return [None] if len(model.coef) == 1 else [f"output {k + 1}" for k in range(len(model.coef))]
-    classes = [str(label) for label in model.classes.tolist()]
-    if len(model.coef) == 1:
-        return classes[1:]
-    return [f"{b} over {a}" for a, b in combinations(classes, 2)] if model.multiclass == "ovo" else classes

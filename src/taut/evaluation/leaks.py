@@ -8,6 +8,7 @@ from taut.encoding import Cells, Column, Encoding, Tally
 from taut.encoding.cells import as_cells, spelling
 from taut.encoding.measures import Measure
 from taut.encoding.table import Fetch
+from taut.evaluation.splits import Layout
 
 _JUDGED_ROWS = 4000
 _FEWEST_ROWS = 30
@@ -64,12 +65,26 @@ def _bits(column: Column) -> np.ndarray:
     return column.view(np.uint64)
 
 
-def find_repeats(train: np.ndarray, test: np.ndarray) -> list[str]:
-    """A warning if any `test` rows are also `train` rows, given their hashes."""
+def count_repeats(train: np.ndarray, test: np.ndarray) -> int:
+    """How many `test` rows are also `train` rows, given their hashes."""
     seen = np.sort(train)
-    count = np.count_nonzero(seen.take(np.searchsorted(seen, test), mode="clip") == test)
-    message = (
-        f"{count:,} of {len(test):,} test rows also occur among the training rows. "
-        "If they are copies, remove them: they flatter the test score."
-    )
-    return [message] if count else []
+    return int(np.count_nonzero(seen.take(np.searchsorted(seen, test), mode="clip") == test))
+
+
+def find_overlap(training: Layout, later: Layout, which: str) -> list[str]:
+    """Warnings about given validation or test rows that break the rule of groups or of time."""
+    notes = []
+    groups, times = later.groups, later.times
+    if (
+        groups is not None
+        and training.groups is not None
+        and (count := np.isin(groups, training.groups).sum())
+    ):
+        notes.append(
+            f"{count:,} {which} rows are in groups that training has too, which flatters their score."
+        )
+    if times is not None and training.times is not None and (count := (times <= training.times.max()).sum()):
+        notes.append(
+            f"{count:,} {which} rows are no later than the training rows, which flatters their score."
+        )
+    return notes

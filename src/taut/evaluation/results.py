@@ -1,14 +1,15 @@
-"""Scoring a model, and the trivial model beside it, on rows that it has not seen."""
+"""Everything that a study found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from taut import metrics
-from taut.encoding.cells import listed
-from taut.errors import DataError
-from taut.metrics import Score
+from taut.evaluation.forecasts import HIGHER_IS_BETTER, Forecast
+from taut.evaluation.verdict import Verdict
+from taut.metrics import Groups, Score, difference
 from taut.model import Model
 from taut.objective.certificate import Certificate
 
@@ -16,16 +17,69 @@ if TYPE_CHECKING:
     from taut.training import Settings
 
 
+@dataclass(frozen=True)
+class Standing:
+    """A model's validation `score` by `metric`, and by a paired interval how far it is `behind` the best."""
+
+    loss: str
+    degree: int
+    alpha: float
+    metric: str
+    score: Score
+    behind: Score
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """How a study kept its rows apart.
+
+    Attributes:
+        test: "holdout", "given" or "nested".
+        validation: "cross-validation", "leave-one-out" or "given".
+        split: "random", "group", "time" or "group and time".
+        saved: "scored" if the model is the one that was tested, or "refit" if it was fitted to all rows.
+    """
+
+    test: str
+    validation: str
+    split: str
+    saved: str
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Results:
-    """`rows` counts those of `train`, `test` and `dropped`. `tuning` holds the cross-validation, if any."""
+    """The outcome of a study.
+
+    Attributes:
+        rows: the counts of `train`, `test` and `dropped` rows, and of `validation` rows if they were given.
+        forecast, trivial: what the model and the baseline said of the test rows.
+        tuning: the `alphas` tried and each fold's `scores`, if alpha was chosen.
+        ranking: the losses or degrees that were compared, best first.
+    """
 
     model: Model
     rows: dict[str, int]
-    test: dict[str, Score]
-    baseline: dict[str, Score]
+    forecast: Forecast
+    trivial: Forecast | None
     warnings: list[str]
+    method: Method | None = None
+    verdict: Verdict | None = None
     tuning: Any = None
+    ranking: Sequence[Standing] = ()
+
+    @cached_property
+    def test(self) -> dict[str, Score]:
+        return self.forecast.scores(self.model.origin.settings.get("quantile"))
+
+    @cached_property
+    def baseline(self) -> dict[str, Score]:
+        scores = self.trivial.scores(self.model.origin.settings.get("quantile")) if self.trivial else {}
+        return {name: score for name, score in scores.items() if name in self.test}
+
+    @property
+    def confusion(self) -> np.ndarray | None:
+        """Test rows by true class (down) and predicted class (across), in the order of `model.classes`."""
+        return self.forecast.confusion()
 
     @property
     def task(self) -> str:
@@ -44,6 +98,19 @@ class Results:
         return dict(self.model.origin.roles)
 
 
+def standings(
+    models: Sequence[Model], scores: Sequence[Score], metric: str, groups: Groups
+) -> list[Standing]:
+    """In the order given. The scores must be of the same rows."""
+    higher = metric in HIGHER_IS_BETTER
+    best = (max if higher else min)(scores, key=lambda score: score.value)
+    gaps = [difference(best, s, groups) if higher else difference(s, best, groups) for s in scores]
+    return [
+        Standing(model.loss, model.degree, model.alpha, metric, score, behind)
+        for model, score, behind in zip(models, scores, gaps, strict=True)
+    ]
+
+
 def baseline_of(
     y: np.ndarray, weights: np.ndarray, classes: np.ndarray | None, settings: "Settings"
 ) -> list[float]:
@@ -55,63 +122,3 @@ def baseline_of(
     if quantile := {"absolute": 0.5, "quantile": settings.quantile}.get(settings.loss):
         return [float(np.quantile(y, quantile, weights=weights, method="inverted_cdf"))]
     return [float(np.average(y, weights=weights))]
-
-
-def score_test(
-    model: Model, scores: np.ndarray, y: np.ndarray, weights: np.ndarray, notes: list[str]
-) -> tuple[dict[str, Score], dict[str, Score]]:
-    """The metrics of the model, whose `decision_function` gave `scores`, and of its baseline."""
-    trivial = np.asarray(model.origin.baseline)
-    if model.classes is None:
-        if y.dtype.kind not in "biuf" or scores.shape != y.shape:
-            raise DataError("The test rows need one number each as their target.")
-        sides = [_regression(model, y, z, weights) for z in [scores, *trivial]]
-    else:
-        codes = _class_codes(model.classes, y, notes)
-        log_p = model.log_probabilities_from(scores) if model.has_probabilities else None
-        sides = [_classification(codes, scores, log_p, weights)]
-        if len(trivial):
-            log_p = np.broadcast_to(np.log(trivial), (len(y), len(trivial)))
-            sides.append(_classification(codes, log_p, log_p, weights))
-    test, baseline = ({name: s for name, s in side.items() if s} for side in [*sides, {}][:2])
-    return test, {name: score for name, score in baseline.items() if name in test}
-
-
-def _regression(model: Model, y: np.ndarray, predicted: Any, weights: np.ndarray) -> dict[str, Score | None]:
-    y = y.astype(float)
-    scores = {
-        metric.__name__: metric(y, predicted, weights) for metric in (metrics.rmse, metrics.mae, metrics.r2)
-    }
-    if quantile := model.origin.settings.get("quantile"):
-        scores["pinball"] = metrics.pinball(y, predicted, weights, quantile)
-    return scores
-
-
-def _classification(
-    codes: np.ndarray, scores: np.ndarray, log_p: np.ndarray | None, weights: np.ndarray
-) -> dict[str, Score | None]:
-    predicted = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
-    known = codes >= 0
-    ranking = scores if log_p is None or scores.ndim == 1 else log_p
-    return {
-        "accuracy": metrics.accuracy(predicted == codes, weights),
-        "log_loss": None if log_p is None else metrics.log_loss(codes[known], log_p[known], weights[known]),
-        "auc": metrics.auc(codes[known], ranking[known], weights[known]),
-    }
-
-
-def _class_codes(classes: np.ndarray, y: np.ndarray, notes: list[str]) -> np.ndarray:
-    """-1 for a class that training never saw."""
-    labels, inverse = np.unique(y, return_inverse=True)
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    codes = np.array([places.get(label, -1) for label in labels.tolist()])[inverse]
-    if unseen := int(np.count_nonzero(codes < 0)):
-        example = y[codes < 0][:1].tolist()[0]
-        problem = f"{unseen:,} test rows are of a class that training never saw, such as {example!r}."
-        if unseen > len(y) / 2:
-            known = ", ".join(map(repr, classes[:10].tolist()))
-            raise DataError(f"{problem} Spell the classes as in training: {known}.")
-        notes.append(f"{problem} They count as errors in the accuracy, and are left out of the other scores.")
-    if absent := np.delete(classes, codes[codes >= 0]).tolist():
-        notes.append(f"The scores say nothing of classes that no test row has: {listed(absent, 8)}.")
-    return codes

@@ -3,5 +3,6 @@
 from taut.model.file import load
 from taut.model.linear import Model
 from taut.model.origin import Origin
+from taut.model.probabilities import softmax
 
-__all__ = ["Model", "Origin", "load"]
+__all__ = ["Model", "Origin", "load", "softmax"]

@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from taut.encoding import Encoding, Number, Target
+from taut.encoding import Encoding, Number, Polynomial, Target
 from taut.encoding.table import ENCODERS
 from taut.errors import DataError, UsageError
 from taut.model.atomic import replacing
 from taut.model.linear import Model
 from taut.model.origin import Origin
+from taut.model.probabilities import Calibration
 from taut.objective.certificate import Certificate
 
 # Raised only when an older reader, which skips what it does not know, would predict wrongly.
@@ -84,10 +85,13 @@ def _model(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
         classes=classes and np.array(classes),
         certificate=document["certificate"] and _build(Certificate, document["certificate"]),
         encoding=encoders and Encoding([_build(ENCODERS[entry["role"]], entry) for entry in encoders]),
+        polynomial=document.get("polynomial") and _build(Polynomial, document["polynomial"]),
+        calibration=document.get("calibration") and _build(Calibration, document["calibration"]),
         origin=_build(Origin, origin, target=target, spread=arrays.get("spread")),
     )
-    n_scores, width = model.coef.shape
-    if model.intercept.shape != (n_scores,) or (model.encoding and len(model.encoding.names) != width):
+    if model.intercept.shape != (len(model.coef),) or (
+        model.encoding and len(model.encoding.names) != model.width
+    ):
         raise ValueError
     return model
 

@@ -3,13 +3,15 @@
 import os
 import warnings
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from taut.encoding import Encoding, Tally, describe_tally
+from taut.encoding import Encoding, Polynomial, Tally, describe_tally
 from taut.errors import UsageError
 from taut.model.origin import Origin
+from taut.model.probabilities import Calibration, cooled, log_softmax
 from taut.model.scoring import any_scores, matrix_scores
 from taut.objective.certificate import Certificate
 
@@ -30,6 +32,8 @@ class Model:
     classes: np.ndarray | None = None
     multiclass: str = "joint"
     encoding: Encoding | None = None
+    polynomial: Polynomial | None = None
+    calibration: Calibration | None = None
     origin: Origin = field(default_factory=Origin)
 
     def __repr__(self) -> str:
@@ -39,6 +43,32 @@ class Model:
     @property
     def task(self) -> str:
         return "regression" if self.classes is None else "classification"
+
+    @property
+    def degree(self) -> int:
+        return self.polynomial.degree if self.polynomial else 1
+
+    @property
+    def width(self) -> int:
+        """The number of features before those of the polynomial."""
+        return self.coef.shape[1] - (self.polynomial.width if self.polynomial else 0)
+
+    @property
+    def names(self) -> list[str]:
+        """The features' names. Those of a matrix are x0, x1… or, from LIBSVM, follow its indices."""
+        first = self.origin.first_index
+        names = self.encoding.names if self.encoding else [f"x{first + j}" for j in range(self.width)]
+        return names + self.polynomial.names(names) if self.polynomial else names
+
+    @property
+    def score_labels(self) -> list[Any]:
+        """What each row of `coef` speaks for."""
+        if self.classes is None:
+            return [None] if len(self.coef) == 1 else [f"output {k + 1}" for k in range(len(self.coef))]
+        classes = [str(label) for label in self.classes.tolist()]
+        if len(self.coef) == 1:
+            return classes[1:]
+        return [f"{b} over {a}" for a, b in combinations(classes, 2)] if self.multiclass == "ovo" else classes
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `taut.load`. If that fails, a file already at `path` is left as it was."""
@@ -51,7 +81,7 @@ class Model:
 
         Odd values, such as unseen categories, are counted in `tally`, or without one are warned of.
         """
-        if self.encoding is None and type(rows) is np.ndarray:
+        if self.encoding is None and self.polynomial is None and type(rows) is np.ndarray:
             scores = matrix_scores(rows, self.coef, self.intercept)
         else:
             oddities = Tally() if tally is None else tally
@@ -68,33 +98,35 @@ class Model:
         """The predicted value or class of each row."""
         return self.predictions_from(self.decision_function(rows))
 
-    def predict_proba(self, rows: Any) -> np.ndarray:
-        """The probability of each class, in the order of `classes`."""
-        return np.exp(self.log_probabilities_from(self.decision_function(rows)))
+    def predict_proba(self, rows: Any, temperature: float = 1.0) -> np.ndarray:
+        """The probability of each class, in the order of `classes`. Log odds are divided by `temperature`."""
+        return np.exp(self.log_probabilities_from(self.decision_function(rows), temperature))
 
     @property
     def has_probabilities(self) -> bool:
-        return self.loss == "logistic" and (self.multiclass != "ovo" or len(self.coef) == 1)
+        own = self.loss == "logistic" and (self.multiclass != "ovo" or len(self.coef) == 1)
+        return own or self.calibration is not None
 
     def predictions_from(self, scores: np.ndarray) -> np.ndarray:
         """`predict`, given the result of `decision_function`."""
         if self.classes is None:
             return scores
+        scores = self.calibration(scores) if self.calibration else scores
         return self.classes.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
-    def log_probabilities_from(self, scores: np.ndarray) -> np.ndarray:
+    def log_probabilities_from(self, scores: np.ndarray, temperature: float = 1.0) -> np.ndarray:
         """The logarithm of `predict_proba`, given the result of `decision_function`."""
         if not self.has_probabilities:
             raise UsageError(
-                f"This model (loss {self.loss!r}, multiclass {self.multiclass!r}) gives no probabilities. "
-                "Fit a classifier with loss 'logistic' and multiclass 'joint' or 'ovr'."
+                f"This model (loss {self.loss!r}) gives no probabilities. "
+                "Any classifier from taut.fit or `taut fit` does."
             )
+        scores = self.calibration(scores) if self.calibration else scores
         if scores.ndim == 1:
-            return -np.logaddexp(0.0, np.multiply.outer(scores, (1.0, -1.0)))
-        if self.multiclass == "ovr":
+            return -np.logaddexp(0.0, np.multiply.outer(cooled(scores, temperature), (1.0, -1.0)))
+        if self.multiclass == "ovr" and not self.calibration:
             scores = -np.logaddexp(0.0, -scores)
-        shifted = scores - scores.max(axis=1, keepdims=True)
-        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+        return log_softmax(scores, temperature)
 
 
 def _votes(pair_scores: np.ndarray, n_classes: int) -> np.ndarray:

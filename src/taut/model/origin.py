@@ -21,6 +21,7 @@ class Origin:
         baseline: the trivial prediction: one value, or each class's share.
         spread: each feature's standard deviation, by which effects are ranked.
         settings: the options that complete the objective, such as `l1_ratio`.
+        group: the column of groups, which intervals respect.
         first_index: the LIBSVM index of the first feature.
         inputs: the files that were read, which `save` will not replace. Not saved.
     """
@@ -32,5 +33,6 @@ class Origin:
     baseline: Sequence[float] = ()
     spread: np.ndarray | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    group: str | None = None
     first_index: int = 1
     inputs: Sequence[str] = ()

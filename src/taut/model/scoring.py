@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from taut.encoding import Number, Tally
+from taut.encoding import Cells, Number, Tally
 from taut.encoding.cells import listed
+from taut.encoding.polynomial import dense_columns
+from taut.encoding.table import Fetch, cell_of
 from taut.errors import DataError
 
 if TYPE_CHECKING:
@@ -23,7 +25,8 @@ def any_scores(model: "Model", rows: Any, tally: Tally) -> np.ndarray:
     if isinstance(rows, Mapping) and not _holds_columns(rows):
         if model.encoding is None:
             raise DataError("This model was fitted on a matrix, and knows no column names. Pass a matrix.")
-        return require_finite((model.encoding.score_row(rows, model.coef, tally) + model.intercept)[None])
+        scores = model.encoding.score_row(rows, model.coef, tally)[None]
+        return _completed(model, scores, lambda name, _: Cells([cell_of(rows, name)], np.zeros(1, np.intp)))
     from taut.tables import Reading, read_batches
 
     batches = read_batches(rows, Reading(), model.encoding.columns if model.encoding else ())
@@ -39,22 +42,35 @@ def _batch_scores(model: "Model", batch: "Table | Arrays", tally: Tally) -> np.n
     from taut.tables import Arrays
 
     if model.encoding is None:
-        return matrix_scores(_as_matrix(model, batch, tally), model.coef, model.intercept)
+        X = as_matrix(batch, model.origin.first_index, model.width, tally)
+        scores = matrix_scores(X, model.coef[:, : model.width], model.intercept)
+        if polynomial := model.polynomial:
+            return require_finite(
+                scores + polynomial.score(dense_columns(X, polynomial.features), model.coef)
+            )
+        return scores
     table = _as_table(model, batch.X) if isinstance(batch, Arrays) else batch
     with np.errstate(invalid="ignore", over="ignore"):
-        return require_finite(
-            model.encoding.score(table.column, len(table), model.coef, tally) + model.intercept
+        return _completed(
+            model, model.encoding.score(table.column, len(table), model.coef, tally), table.column
         )
 
 
-def _as_matrix(model: "Model", batch: "Table | Arrays", tally: Tally) -> Any:
+def _completed(model: "Model", scores: np.ndarray, fetch: Fetch) -> np.ndarray:
+    """Add the polynomial's part and the intercept to the scores of a table's encoders."""
+    if model.polynomial and model.encoding:
+        scores += model.polynomial.score(model.encoding.numbers(fetch, model.polynomial.features), model.coef)
+    return require_finite(scores + model.intercept)
+
+
+def as_matrix(batch: "Table | Arrays", first: int, width: int, tally: Tally) -> Any:
+    """Rows for a model without an encoding. Of a LIBSVM file, it has `width` indices from `first`."""
     from taut.tables import Arrays
 
     if not isinstance(batch, Arrays):
         return np.column_stack([Number(column=n).read(batch.column(n, True), tally) for n in batch.names])
     if not batch.indexed:
         return batch.X
-    first, width = model.origin.first_index, model.coef.shape[1]
     if (batch.X.indices < first).any():
         raise DataError("The file has an index 0, but the model's indices start at 1. Renumber them.")
     if batch.X.shape[1] > first + width:

@@ -1,8 +1,9 @@
-"""Results as terminal text, as JSON, and as CSV."""
+"""Results as terminal text, JSON, CSV, figures and an HTML page."""
 
 from taut.report.data import model_as_dict, results_as_dict
 from taut.report.predictions import prediction_csv
-from taut.report.text import describe_model, describe_results, printable
+from taut.report.text import describe_model, describe_results
+from taut.report.wording import printable
 
 __all__ = [
     "describe_model",

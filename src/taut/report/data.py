@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from taut.evaluation import Results, largest_effects
+from taut.metrics import Score
 from taut.model import Model
 
 
@@ -15,6 +16,7 @@ def model_as_dict(model: Model) -> dict[str, Any]:
         "classes": None if model.classes is None else model.classes.tolist(),
         "loss": model.loss,
         "alpha": float(model.alpha),
+        "degree": model.degree,
         **origin.settings,
         "features": model.coef.shape[1],
         "columns": dict(origin.roles),
@@ -30,9 +32,22 @@ def model_as_dict(model: Model) -> dict[str, Any]:
 
 
 def results_as_dict(results: Results) -> dict[str, Any]:
+    tuning, confusion = results.tuning, results.confusion
     return model_as_dict(results.model) | {
         "rows": results.rows,
-        "test": {name: asdict(score) for name, score in results.test.items()},
-        "baseline": {name: asdict(score) for name, score in results.baseline.items()},
+        "method": results.method and asdict(results.method),
+        "test": {name: _interval(score) for name, score in results.test.items()},
+        "baseline": {name: _interval(score) for name, score in results.baseline.items()},
+        "confusion": None if confusion is None else confusion.tolist(),
+        "verdict": results.verdict and asdict(results.verdict),
+        "tuning": tuning
+        and {"alphas": tuning.alphas.tolist(), "scores": tuning.scores.mean(axis=0).tolist()},
+        "ranking": [
+            vars(s) | {"score": _interval(s.score), "behind": _interval(s.behind)} for s in results.ranking
+        ],
         "warnings": results.warnings,
     }
+
+
+def _interval(score: Score) -> dict[str, float]:
+    return {"value": float(score.value), "low": float(score.low), "high": float(score.high)}

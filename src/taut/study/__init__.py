@@ -1,5 +1,6 @@
 """The whole job: split, encode, tune, test once."""
 
-from taut.study.job import Study, evaluate, fit
+from taut.study.job import compare, evaluate, fit
+from taut.study.outcome import Study
 
-__all__ = ["Study", "evaluate", "fit"]
+__all__ = ["Study", "compare", "evaluate", "fit"]

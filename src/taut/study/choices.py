@@ -8,18 +8,26 @@ import numpy as np
 
 from taut.encoding.cells import level_key, spelling
 from taut.errors import DataError, UsageError
+from taut.evaluation import Layout
 from taut.study.features import Features
 from taut.tables.options import MAX_CLASSES
-from taut.training import Settings, split_folds, train
+from taut.training import Settings, train
 
 DEFAULT_LOSS = {"regression": "squared", "classification": "logistic"}
-TEST_ONE_IN = 5
+RIVALS = {
+    "regression": ("squared", "huber", "absolute"),
+    "classification": ("logistic", "squared_hinge", "hinge"),
+}
+SCORINGS = ("loss", "rmse", "mae", "r2", "accuracy", "log_loss", "auc")
 FEWEST_ROWS = 10
+_SMALL_ROWS, _SMALL_GROUPS = 500, 25
 _PILOT_ROWS = 20_000
 
 
 def implied_task(task: str | None, loss: str | None, options: Mapping[str, Any]) -> str | None:
     """The task that the options settle, if they do. A wrong option is refused before any data is read."""
+    if (scoring := options.get("scoring")) not in (None, *SCORINGS):
+        raise UsageError(f"There is no metric {scoring!r} for scoring. Choose from {', '.join(SCORINGS)}.")
     if task not in (None, *DEFAULT_LOSS):
         raise UsageError(f"The task must be regression or classification, not {task!r}.")
     if unknown := options.keys() - {field.name for field in fields(Settings)}:
@@ -42,8 +50,15 @@ def implied_task(task: str | None, loss: str | None, options: Mapping[str, Any])
     return by_loss
 
 
-def checked_target(y: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
+def checked_target(
+    y: np.ndarray, task: str, tested: bool
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
     """`y` as the task needs it, and for classification the classes and each row's place among them."""
+    if tested and len(y) < FEWEST_ROWS:
+        raise DataError(
+            f"Only {len(y)} rows have a target, and training and testing need {FEWEST_ROWS}. "
+            "To fit without testing, use taut.LinearRegressor or taut.LinearClassifier."
+        )
     if task == "regression":
         if y.dtype.kind not in "biuf":
             raise DataError(f"Regression needs numbers, but the target holds {y[:1].tolist()[0]!r}.")
@@ -64,28 +79,21 @@ def checked_target(y: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray | N
     return y, classes, codes
 
 
-def hold_out(n_rows: int, codes: np.ndarray | None, seed: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Training and test rows, stratified. A class's only row is for training."""
-    if n_rows < FEWEST_ROWS:
-        raise DataError(
-            f"Only {n_rows} rows have a target, and training and testing need {FEWEST_ROWS}. "
-            "To fit without testing, use taut.LinearRegressor or taut.LinearClassifier."
-        )
-    held_out = np.zeros(n_rows, dtype=bool)
-    held_out[split_folds(n_rows, TEST_ONE_IN, codes, seed)[0][1]] = True
-    if codes is not None:
-        held_out &= np.bincount(codes)[codes] > 1
-    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+def is_small(n_rows: int, layout: Layout) -> bool:
+    """Whether a fifth of the rows would say too little, so that each should take a turn as a test row."""
+    few_groups = layout.groups is not None and layout.most_folds(n_rows)[0] < _SMALL_GROUPS
+    return layout.times is None and (n_rows < _SMALL_ROWS or few_groups)
 
 
-def settings_for(
-    features: Features, y: np.ndarray, weights: np.ndarray, loss: str, options: Mapping[str, Any]
-) -> Settings:
+def settings_for(features: Features, loss: str, options: Mapping[str, Any]) -> Settings:
+    y, weights = features.y, features.weights
     chosen: dict[str, Any] = {"alpha": None if loss == "hard_margin" else "auto", **options}
     # A table's indicators stay unscaled even on request.
     asked = options.get("standardize")
     if asked is None or (asked and features.encoding):
-        chosen["standardize"] = features.scaled
+        chosen["standardize"] = features.scaled if features.scaled.any() else False
+    if options.get("scoring") == "log_loss" and loss != "logistic":  # Probabilities come only after tuning.
+        del chosen["scoring"]
     if isinstance(by_class := options.get("class_weight"), Mapping):
         # "1" from a command line means the class 1.
         labels = {level_key(spelling(label)): label for label in np.unique(y).tolist()}

@@ -1,13 +1,15 @@
 """Rows with their true values and weights, from a file, a dataframe or arrays."""
 
 from dataclasses import dataclass, field, replace
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from taut.encoding import Encoding, Tally, Target, describe_tally
-from taut.encoding.cells import listed
+from taut.encoding.cells import as_cells, level_key, listed, spelling
 from taut.errors import DataError, UsageError
+from taut.evaluation import Layout, Truth
 from taut.tables import Arrays, Reading, Table, read
 from taut.tables.styles import Styles
 from taut.tables.targets import learn_target
@@ -15,18 +17,25 @@ from taut.tables.targets import learn_target
 
 @dataclass(frozen=True)
 class Examples:
-    """`y` and `weights` belong to the given `rows` of the `source`. `reserved` columns are no inputs."""
+    """`y`, `weights` and `layout` belong to `rows` of `source`. `reserved` columns are no inputs."""
 
     source: Table | Arrays
     rows: np.ndarray
     y: np.ndarray
     weights: np.ndarray
+    layout: Layout
     target: Target | None = None
+    group: str | None = None
     reserved: list[str] = field(default_factory=list)
     dropped: int = 0
 
     def __getitem__(self, part: np.ndarray) -> "Examples":
-        return replace(self, rows=self.rows[part], y=self.y[part], weights=self.weights[part])
+        return replace(
+            self, rows=self.rows[part], y=self.y[part], weights=self.weights[part], layout=self.layout[part]
+        )
+
+    def truth(self, classes: np.ndarray | None) -> Truth:
+        return Truth(self.y, self.weights, self.layout.clusters, classes)
 
     def compact(self) -> "Examples":
         """The same examples, with a source that holds no other rows."""
@@ -35,35 +44,48 @@ class Examples:
         return replace(self, source=self.source.take(self.rows), rows=np.arange(len(self.rows)))
 
 
+class Asides(NamedTuple):
+    """What rows have beside inputs and a target: each is the name of a column, or the values, or None."""
+
+    weight: Any = None
+    group: Any = None
+    time: Any = None
+
+    def named(self) -> "Asides":
+        """Those that other rows can have too."""
+        return Asides(*(aside if isinstance(aside, str) else None for aside in self))
+
+
 class Expected(NamedTuple):
     """What training leads us to expect of test rows."""
 
     target: Target | None
     encoding: Encoding | None
     classes: np.ndarray | None
+    group: str | None = None
 
 
 def training_examples(
-    data: Any, target: Any, weight: Any, reading: Reading, task: str | None, notes: list[str]
+    data: Any, target: Any, asides: Asides, reading: Reading, task: str | None, notes: list[str]
 ) -> Examples:
     target = str(target) if isinstance(target, int) else target  # pandas numbers unnamed columns.
-    source = _read(data, reading, [name for name in (target, weight) if isinstance(name, str)], notes)
+    source = _read(data, reading, [name for name in (target, *asides) if isinstance(name, str)], notes)
     if target is None and isinstance(data, str) and data.startswith("sample:"):
         target = "target"
     if isinstance(source, Table) and isinstance(target, str):
         column, rows, y = learn_target(source, source.find(target), reading, task, notes)
-        return _examples(source, rows, y, column, weight, reading, notes)
-    return _examples(source, *_given_values(source, target), None, weight, reading, notes)
+        return _examples(source, rows, y, column, asides, reading, notes)
+    return _examples(source, *_given_values(source, target), None, asides, reading, notes)
 
 
 def testing_examples(
-    data: Any, target: Any, weight: Any, reading: Reading, like: Expected, notes: list[str]
+    data: Any, target: Any, asides: Asides, reading: Reading, like: Expected, notes: list[str]
 ) -> Examples:
     """Read as the training rows were. `target` overrides their target column."""
     column = like.target
     if column is None or not (target is None or isinstance(target, str)):
         task = "regression" if like.classes is None else "classification"
-        return training_examples(data, target, weight, reading, task, notes).compact()
+        return training_examples(data, target, asides, reading, task, notes).compact()
     if target is not None:
         column = replace(
             column, column=target, number=column.number and replace(column.number, column=target)
@@ -71,10 +93,12 @@ def testing_examples(
     source = _read(data, reading, [*(like.encoding.columns if like.encoding else ()), column.column], notes)
     if not isinstance(source, Table):
         raise DataError(f"The model was fitted on a table, and needs one with the column {column.column!r}.")
+    if asides.group is None and like.group in source.names:
+        asides = asides._replace(group=like.group)
     tally = Tally()
     rows, y = column.read(source.column, () if like.classes is None else like.classes.tolist(), tally)
     notes += describe_tally(tally)
-    return _examples(source, rows, y, column, weight, reading, notes).compact()
+    return _examples(source, rows, y, column, asides, reading, notes).compact()
 
 
 def _read(data: Any, reading: Reading, expected: list[str], notes: list[str]) -> Table | Arrays:
@@ -145,11 +169,12 @@ def _examples(
     rows: np.ndarray,
     y: np.ndarray,
     target: Target | None,
-    weight: Any,
+    asides: Asides,
     reading: Reading,
     notes: list[str],
 ) -> Examples:
-    """Add the weights, and leave out the rows that have none."""
+    """Add the asides, and leave out the rows that have no weight or no time."""
+    weight = asides.weight
     reserved = [target.column] if target else []
     unlabelled = len(source) - len(rows)
     if isinstance(source, Table):
@@ -158,10 +183,8 @@ def _examples(
         marked = " (NA counts as none; --not-missing NA keeps it)" * bool(target and "NA" in target.missing)
         notes.append(f"Rows with no target{marked}, left out: {unlabelled:,}.")
     if isinstance(weight, str):
-        if not isinstance(source, Table):
-            raise UsageError("--weight names a column, but this data has no named columns.")
-        reserved.append(name := source.find(weight))
-        styles = Styles(source, rows, reading)
+        styles = Styles(_table(source, "--weight"), rows, reading)
+        reserved.append(name := styles.table.find(weight))
         number = styles.number(name, column := styles.column(name), forced=True)
         weights = number.read(column, Tally()) if number else np.full(len(rows), np.nan)
     else:
@@ -176,5 +199,44 @@ def _examples(
         raise DataError(
             "No row has both a target and a weight above 0." if len(rows) else "No row has a target."
         )
-    dropped = unlabelled + int(np.count_nonzero(weights == 0))
-    return Examples(source, rows, y, weights, target, reserved, dropped)[weights > 0]
+    layout = Layout(_groups(source, asides.group, rows), _times(source, asides.time, rows, reading))
+    kept = weights > 0
+    if layout.times is not None and (untimed := np.isnan(layout.times)).any():
+        notes.append(f"Rows with no time, left out: {untimed.sum():,}.")
+        kept &= ~untimed
+    group = _table(source, "--group").find(asides.group) if isinstance(asides.group, str) else None
+    dropped = unlabelled + int(np.count_nonzero(~kept))
+    return Examples(source, rows, y, weights, layout, target, group, reserved, dropped)[kept]
+
+
+def _table(source: Table | Arrays, option: str) -> Table:
+    if not isinstance(source, Table):
+        raise UsageError(f"{option} names a column, but this data has no named columns.")
+    return source
+
+
+def _groups(source: Table | Arrays, group: Any, rows: np.ndarray) -> np.ndarray | None:
+    """A number for each row's group, the same in any file. Rows with no group are one group."""
+    if group is None:
+        return None
+    if isinstance(group, str):
+        cells = as_cells(_table(source, "--group").column(group)[rows])
+    else:
+        cells = as_cells(_one_a_row(np.asarray(group), len(source), "group")[rows].astype(str))
+    digests = (blake2b(level_key(spelling(cell)).encode(), digest_size=8).digest() for cell in cells.values)
+    return np.frombuffer(b"".join(digests), "<i8")[cells.codes]
+
+
+def _times(source: Table | Arrays, time: Any, rows: np.ndarray, reading: Reading) -> np.ndarray | None:
+    """A number for each row's time, or NaN."""
+    if time is None:
+        return None
+    if not isinstance(time, str):
+        given = _one_a_row(np.asarray(time), len(source), "time")
+        return _times(_read({"time": given}, reading, [], []), "time", rows, reading)
+    styles = Styles(_table(source, "--time"), rows, reading)
+    column = styles.column(name := styles.table.find(time))
+    measure = styles.number(name, column) or styles.date(name, column) or styles.number(name, column, True)
+    if measure is None or np.isnan(times := measure.read(column, Tally())).all():
+        raise DataError(f"The time column {name!r} must hold dates or numbers.")
+    return times

@@ -1,17 +1,22 @@
 """The training rows as a matrix, with all that was learned on the way to it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from taut.encoding import Encoding, Tally, describe_tally
+from taut.encoding import Encoding, Number, Polynomial, Tally, describe_tally
+from taut.encoding.measures import Measure
+from taut.encoding.polynomial import dense_columns
 from taut.errors import DataError, UsageError
-from taut.evaluation import find_giveaways, hash_rows
+from taut.evaluation import Layout, Truth, count_repeats, find_giveaways, hash_rows
+from taut.model.scoring import as_matrix
 from taut.study.examples import Examples
 from taut.tables import Reading, Table, learn_encoding
 from taut.tables.options import MAX_COEFFICIENTS, MAX_FEATURES
+
+MAX_DEGREE, MAX_PRODUCTS, MAX_PRODUCT_CELLS = 10, 5_000, 100_000_000
 
 
 @dataclass(frozen=True)
@@ -22,17 +27,95 @@ class Features:
     """
 
     X: Any
-    scaled: bool | np.ndarray
+    y: np.ndarray
+    weights: np.ndarray
+    layout: Layout
+    scaled: np.ndarray
     encoding: Encoding | None = None
     origin: dict[str, Any] = field(default_factory=dict)
     hashes: np.ndarray | None = None
+    polynomial: Polynomial | None = None
+
+    @property
+    def names(self) -> list[str] | None:
+        if self.encoding is None:
+            return None
+        return self.encoding.names + (self.polynomial.names(self.encoding.names) if self.polynomial else [])
+
+    @property
+    def sample_weight(self) -> np.ndarray | None:
+        return None if (self.weights == 1).all() else self.weights
+
+    def truth(self, rows: np.ndarray, classes: np.ndarray | None) -> Truth:
+        return Truth(self.y[rows], self.weights[rows], self.layout[rows].clusters, classes)
+
+    def repeats_in(self, other: Examples) -> int:
+        if self.encoding is None or self.hashes is None or not isinstance(other.source, Table):
+            return 0
+        return count_repeats(self.hashes, hash_rows(self.encoding, other.source.column, other.y))
+
+    def followed_by(self, other: Examples) -> "Features":
+        """With further rows, from which nothing is learned about the columns."""
+        width = self.X.shape[1] - (self.polynomial.width if self.polynomial else 0)
+        if self.encoding and isinstance(other.source, Table):
+            X = self.encoding.matrix(other.source.column, len(other.y), Tally())[0]
+        else:
+            X = as_matrix(other.source, self.origin.get("first_index", 0), width, Tally())
+        if X.shape[1] != width:
+            raise DataError(f"The training rows have {width:,} features, but the others have {X.shape[1]:,}.")
+        return replace(
+            self,
+            X=_stacked("vstack", self.X, _expanded(X, self.polynomial) if self.polynomial else X),
+            y=np.concatenate([self.y, other.y]),
+            weights=np.concatenate([self.weights, other.weights]),
+            layout=self.layout + other.layout,
+        )
+
+    def with_degree(self, degree: int) -> "Features":
+        """With the products of up to `degree` numbers. A column of two values has no curve, and stays out."""
+        if degree == 1:
+            return self
+        spans = self.encoding.spans if self.encoding else None
+        numbers = [s.start for e, s in spans if isinstance(e, Number)] if spans else range(self.X.shape[1])
+        _check_products(len(numbers), len(self.y))
+        values = dense_columns(self.X, numbers)
+        varied = ((values > values.min(axis=0)) & (values < values.max(axis=0))).any(axis=0)
+        if not varied.any():
+            raise DataError("--degree needs a number column with more than two values, and there is none.")
+        # Rounded, so that the terms' names can give them exactly.
+        centres = [round(float(x.mean()), 1 - int(np.floor(np.log10(x.std())))) for x in values.T[varied]]
+        polynomial = Polynomial(degree=degree, features=np.array(numbers)[varied].tolist(), centres=centres)
+        _check_products(polynomial.width, len(self.y))
+        scaled = np.concatenate([self.scaled, np.ones(polynomial.width, dtype=bool)])
+        return replace(self, X=_expanded(self.X, polynomial), scaled=scaled, polynomial=polynomial)
+
+    @property
+    def by_fold(self) -> Callable[[np.ndarray], Any] | None:
+        """Gives X with its gaps filled by the means of some rows alone. None if it has no gaps."""
+        filled = []
+        for encoder, span in self.encoding.spans if self.encoding else ():
+            if isinstance(encoder, Measure) and (count := encoder.gaps + len(getattr(encoder, "codes", ()))):
+                filled.append((span.start, range(span.stop - count, span.stop), encoder.terms(np.nan)[0]))
+
+        def refilled(rows: np.ndarray) -> Any:
+            from scipy.sparse import coo_array
+
+            sums, moves = np.bincount(rows, minlength=len(self.y)) @ self.X, []
+            for feature, flags, fill in filled:
+                known = len(rows) - sums[flags].sum()
+                move = (sums[feature] - len(rows) * fill) / known if known else 0.0
+                moves += [(move, flag, feature) for flag in flags]
+            sizes, *places = zip(*moves, strict=True)
+            return self.X + self.X @ coo_array((sizes, tuple(places)), shape=(len(sums), len(sums))).tocsr()
+
+        return refilled if filled else None
 
 
 def learn_features(
     train: Examples, reading: Reading, roles: Mapping[str, str], n_scores: int, notes: list[str]
 ) -> Features:
     """`n_scores` is the number of classes, or 1 for regression."""
-    source = train.source
+    source, rows = train.source, (train.y, train.weights, train.layout)
     if not isinstance(source, Table):
         if roles:
             raise UsageError("--drop and --role name columns, but this data has no named columns.")
@@ -40,9 +123,12 @@ def learn_features(
         X = source.X if len(train.rows) == len(source) else source.X[train.rows]
         first = int(source.indexed and source.X.indices.min(initial=1) > 0)
         # Sparse features are counts or indicators, and scaling them would under-penalise the rare ones.
-        return Features(X[:, first:] if first else X, not hasattr(X, "tocsr"), origin={"first_index": first})
+        scaled = np.full(X.shape[1] - first, not hasattr(X, "tocsr"))
+        return Features(X[:, first:] if first else X, *rows, scaled, origin={"first_index": first})
 
-    learned = learn_encoding(source, train.rows, reading, roles, train.reserved)
+    # Groups in the test are new ones, so which group a row is in can tell nothing.
+    unused = [train.group] if train.group and train.group not in map(source.find, roles) else []
+    learned = learn_encoding(source, train.rows, reading, roles, train.reserved + unused)
     encoding = learned.encoding
     _check_size(len(encoding.names), n_scores)
     notes += learned.notes + find_giveaways(learned.columns, train.y, n_scores > 1)
@@ -50,8 +136,33 @@ def learn_features(
     hashes = hash_rows(encoding, lambda name, _: learned.columns[name], train.y)
     X, scaled = encoding.matrix(lambda name, _: learned.columns.pop(name), len(train.rows), Tally())
     used = {encoder.column: encoder.role for encoder in encoding.encoders}
-    chosen = {name: used.get(name, "ignored") for name in source.names if name not in train.reserved}
-    return Features(X, scaled, encoding, {"roles": chosen, "ignored": learned.ignored}, hashes)
+    origin = {
+        "target": train.target,
+        "group": train.group,
+        "roles": {name: used.get(name, "ignored") for name in source.names if name not in train.reserved},
+        "ignored": learned.ignored | dict.fromkeys(unused, "the groups"),
+    }
+    return Features(X, *rows, scaled, encoding, origin, hashes)
+
+
+def _expanded(X: Any, polynomial: Polynomial) -> Any:
+    return _stacked("hstack", X, polynomial.terms(dense_columns(X, polynomial.features)))
+
+
+def _stacked(how: str, first: Any, second: Any) -> Any:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return getattr(np, how)([first, second])
+    from scipy import sparse
+
+    return getattr(sparse, how)([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
+
+
+def _check_products(count: int, n_rows: int) -> None:
+    if count > MAX_PRODUCTS or count * n_rows > MAX_PRODUCT_CELLS:
+        raise DataError(
+            f"--degree would add at least {count:,} terms to {n_rows:,} rows. The limits are "
+            f"{MAX_PRODUCTS:,} terms and {MAX_PRODUCT_CELLS:,} terms × rows. Lower it, or drop columns."
+        )
 
 
 def _check_size(n_features: int, n_scores: int) -> None:

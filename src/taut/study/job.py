@@ -1,35 +1,23 @@
-"""`fit` and `evaluate`, to be read from top to bottom."""
+"""`fit`, `compare` and `evaluate`, to be read from top to bottom."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
-from taut.encoding import Tally, describe_tally
-from taut.evaluation import Results, baseline_of, feature_spread, find_repeats, hash_rows, score_test
-from taut.model import Model, Origin
-from taut.report import describe_results, results_as_dict
-from taut.study.examples import Examples, Expected, testing_examples, training_examples
-from taut.study.features import learn_features
-from taut.tables import Reading, Table, expand_paths
+import numpy as np
+
+from taut.errors import UsageError
+from taut.evaluation import FOLDS, Folds, Method, find_overlap, hold_out, judge
+from taut.evaluation.verdict import JUDGED_ROWS
+from taut.model import Model
+from taut.study.examples import Asides, Expected, testing_examples, training_examples
+from taut.study.features import MAX_DEGREE, learn_features
+from taut.study.outcome import Study
+from taut.study.trial import Trial, nest
+from taut.tables import Reading, expand_paths, is_path
 from taut.tables.targets import infer_task
-
-
-class Study(Results):
-    """A model, with its scores on rows that played no part in making it."""
-
-    def summary(self) -> str:
-        """The scores, certificate, columns and largest effects, as text."""
-        return describe_results(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `taut fit --json` prints."""
-        return results_as_dict(self)
-
-    def __repr__(self) -> str:
-        from taut.report import printable
-
-        return "\n".join([self.summary(), *(printable(f"\nWarning: {text}") for text in self.warnings)])
 
 
 def fit(
@@ -37,11 +25,18 @@ def fit(
     target: Any = None,
     *,
     task: str | None = None,
-    loss: str | None = None,
+    loss: str | Sequence[str] | None = None,
+    degree: int | str = 1,
     weight: Any = None,
+    group: Any = None,
+    time: Any = None,
     drop: str | Sequence[str] = (),
     roles: Mapping[str, str] | None = None,
+    validation: Any = None,
     test: Any = None,
+    nested: bool | None = None,
+    refit: bool = False,
+    progress: Callable[[str], None] = lambda stage: None,
     **options: Any,
 ) -> Study:
     """Hold out a test set, prepare and tune on the rest, and test once.
@@ -50,76 +45,179 @@ def fit(
         data: a path, a glob, "-" for standard input, "sample:NAME", a dataframe, or a matrix X.
         target: the name of the column to predict, or the values y.
         task: "regression" or "classification". By default, what the loss or the target implies.
-        loss: by default "squared" or "logistic".
+        loss: by default "squared" or "logistic". Of a list, or of "auto", the best on validation is taken.
+        degree: adds the products of up to so many number columns. "auto" chooses by validation.
         weight: the name of a column of row weights, or the weights.
+        group: the name of a column, or a label for each row. No group is split, and intervals respect them.
+        time: the name of a column, or a time for each row. Earlier rows predict later ones.
         drop: columns to ignore.
         roles: column → "number", "category", "date", "text" or "ignored", where the inferred role is wrong.
-        test: test rows, like `data`, or a pair (X, y). By default a fifth of `data`.
+        validation: rows to tune on in place of folds, like `data`, or a pair (X, y).
+        test: test rows, likewise. By default a fifth of `data`.
+        nested: whether to score by nested cross-validation. By default, small data is.
+        refit: after the test, fit the chosen model to all rows.
+        progress: is called with the name of each stage.
         options: the estimators' parameters, such as `alpha` (by default "auto"), `l1_ratio` and
             `random_state`, and those of `taut.tables.Reading`, such as `missing` and `date_order`.
     """
+    call = _call(dict(locals()))
     from taut.study import choices
-    from taut.training import train
+    from taut.study.selection import Search, select
 
     reading = Reading(**{f.name: options.pop(f.name) for f in fields(Reading) if f.name in options})
     options = {name: value for name, value in options.items() if value is not None or name == "alpha"}
-    task = choices.implied_task(task, loss, options)
+    losses = [] if loss in (None, "auto") else [loss] if isinstance(loss, str) else list(loss or ())
+    for name in losses or [None]:  # type: ignore[list-item]
+        task = choices.implied_task(task, name, options)
+    _refuse_conflicts(degree, options.get("cv"), time, validation, test, nested)
     roles = {**(roles or {}), **dict.fromkeys([drop] if isinstance(drop, str) else drop, "ignored")}
+    asides, seed = Asides(weight, group, time), options.get("random_state", 0)
     notes: list[str] = []
 
     # Split.
-    training = training_examples(data, target, weight, reading, task, notes)
-    task = task or infer_task(training.y, most_classes=10 if training.target else 100)
-    y, classes, codes = choices.checked_target(training.y, task)
-    training = replace(training, y=y)
-    if test is None:
-        kept, held_out = choices.hold_out(len(y), codes, options.get("random_state", 0))
-        training, testing = training[kept], training[held_out].compact()
+    progress("Reading")
+    everything = training_examples(data, target, asides, reading, task, notes)
+    task = task or infer_task(everything.y, most_classes=10 if everything.target else 100)
+    y, classes, codes = choices.checked_target(everything.y, task, tested=test is None)
+    training = everything = replace(everything, y=y)
+    if nested is None:
+        nested = test is None and validation is None and choices.is_small(len(y), everything.layout)
+    testing = None
+    if test is None and not nested:
+        kept, held_out = hold_out(len(y), codes, everything.layout, seed)
+        training, testing = everything[kept], everything[held_out].compact()
+    if options.get("cv", "loo") != "loo":
+        training.layout.require_folds(options["cv"], len(training.y))
 
-    # Encode. The test rows are read now, so that a fault in them does not waste a long fit.
-    features = learn_features(training, reading, roles, 1 if classes is None else len(classes), notes)
-    if test is not None:
-        rows, truth = test if isinstance(test, tuple) else (test, None)
-        like = Expected(training.target, features.encoding, classes)
-        testing = testing_examples(
-            rows, truth, weight if isinstance(weight, str) else None, reading, like, notes
-        )
-        testing = replace(testing, dropped=testing.dropped + training.dropped)
-    if features.encoding and features.hashes is not None and isinstance(testing.source, Table):
-        notes += find_repeats(features.hashes, hash_rows(features.encoding, testing.source.column, testing.y))
-    y, weights, column = training.y, training.weights, training.target
-    del training  # The table takes more memory than its features.
-
-    # Tune and fit.
-    settings = choices.settings_for(features, y, weights, loss or choices.DEFAULT_LOSS[task], options)
-    names = features.encoding.names if features.encoding else None
-    trained = train(features.X, y, settings, None if weight is None else weights, names=names)
-    origin = Origin(
-        target=column,
-        n_rows=len(y),
-        baseline=baseline_of(y, weights, trained.model.classes, settings),
-        spread=feature_spread(features.X),
-        settings=choices.notable(settings),
-        inputs=[os.path.abspath(path) for path in expand_paths(data) + expand_paths(test)],
-        **features.origin,
+    # Encode. Given rows are read now, so that a fault in them does not waste a long fit.
+    progress("Encoding")
+    encode = partial(
+        learn_features, reading=reading, roles=roles, n_scores=1 if classes is None else len(classes)
     )
-    model = replace(trained.model, encoding=features.encoding, origin=origin)
+    features = encode(training, notes=notes)
+    like, given = Expected(training.target, features.encoding, classes), {}
+    for name, source in {"validation": validation, "test": test}.items():
+        if source is not None:
+            pair = source if isinstance(source, tuple) else (source, None)
+            given[name] = testing_examples(pair[0], pair[1], asides.named(), reading, like, notes)
+            notes += find_overlap(training.layout, given[name].layout, name)
+    testing = given.get("test", testing)
+    rows = {"train": len(training.y), "test": len(testing.y) if testing else 0, "dropped": everything.dropped}
+    rows["dropped"] += sum(part.dropped for part in given.values())
+    if test is None:
+        rows["dropped"] += len(y) - rows["train"] - rows["test"]
+    if validation is not None:
+        rows["validation"] = len(given["validation"].y)
+    if not (nested or refit):
+        del training, everything  # The table takes more memory than its features.
+
+    # Choose and fit.
+    losses = losses or list(choices.RIVALS[task] if loss == "auto" else [choices.DEFAULT_LOSS[task]])
+    search = Search(losses, degree, options, given.get("validation"), progress)
+    chosen = final = select(search, features)
+    trial = Trial(chosen.model.classes)
 
     # Test, once.
-    return _test(model, testing, notes + trained.warnings, trained.tuning)
+    if testing:
+        trial.add(chosen.model, testing, features)
+    else:
+        nest(trial, everything, Folds(len(y), FOLDS, codes, everything.layout, seed), encode, search)
+    sample = np.sort(np.random.default_rng(0).permutation(rows["train"])[:JUDGED_ROWS])
+    forecast, trivial = trial.close(notes)
+    assert trivial is not None
+    verdict = judge(chosen.model, chosen.features.X[sample], chosen.forecast(sample), forecast, trivial)
+
+    if refit and not nested:
+        features = encode(everything, notes=[])
+        for part in given.values():  # A class that was not tested is not added.
+            features = features.followed_by(
+                part[np.isin(part.y, classes)].compact() if classes is not None else part
+            )
+        final = select(search.settled_on(chosen), features)
+    inputs = [os.path.abspath(path) for source in (data, validation, test) for path in expand_paths(source)]
+    method = Method(
+        test="nested" if nested else "holdout" if test is None else "given",
+        validation="given"
+        if "validation" in given
+        else "leave-one-out"
+        if options.get("cv") == "loo"
+        else "cross-validation",
+        split=" and ".join(["group"] * (group is not None) + ["time"] * (time is not None)) or "random",
+        saved="refit" if nested or refit else "scored",
+    )
+    return Study(
+        model=replace(final.model, origin=replace(final.model.origin, inputs=inputs)),
+        rows=rows,
+        forecast=forecast,
+        trivial=trivial,
+        warnings=list(dict.fromkeys(notes + chosen.trained.warnings + final.trained.warnings)),
+        method=method,
+        verdict=verdict,
+        tuning=chosen.trained.tuning,
+        ranking=chosen.ranking,
+        call=call,
+        fitted=final,
+    )
 
 
-def evaluate(model: Model, data: Any, target: Any = None, *, weight: Any = None, **reading: Any) -> Study:
+def compare(data: Any, target: Any = None, **options: Any) -> Study:
+    """Rank the losses that suit the task on the same folds, and test only the winner.
+
+    The options are those of `fit`, and the study's `ranking` holds the comparison.
+    """
+    options.setdefault("loss", "auto")
+    return fit(data, target, **options)
+
+
+def evaluate(
+    model: Model, data: Any, target: Any = None, *, weight: Any = None, group: Any = None, **reading: Any
+) -> Study:
     """Score a model on other rows. `target` is needed only if they lack the model's target column."""
     notes: list[str] = []
-    like = Expected(model.origin.target, model.encoding, model.classes)
-    return _test(model, testing_examples(data, target, weight, Reading(**reading), like, notes), notes)
-
-
-def _test(model: Model, testing: Examples, notes: list[str], tuning: Any = None) -> Study:
-    tally = Tally()
-    scores = model.decision_function(testing.source, tally)
-    test, baseline = score_test(model, scores, testing.y, testing.weights, notes)
-    notes += describe_tally(tally, "Test rows")
+    like = Expected(model.origin.target, model.encoding, model.classes, model.origin.group)
+    testing = testing_examples(data, target, Asides(weight, group), Reading(**reading), like, notes)
+    trial = Trial(model.classes)
+    trial.add(model, testing)
+    forecast, trivial = trial.close(notes)
     rows = {"train": model.origin.n_rows, "test": len(testing.y), "dropped": testing.dropped}
-    return Study(model=model, rows=rows, test=test, baseline=baseline, warnings=notes, tuning=tuning)
+    return Study(model=model, rows=rows, forecast=forecast, trivial=trivial, warnings=notes)
+
+
+def _refuse_conflicts(
+    degree: Any, cv: Any, time: Any, validation: Any, test: Any, nested: bool | None
+) -> None:
+    if degree != "auto" and not (type(degree) is int and 1 <= degree <= MAX_DEGREE):
+        raise UsageError(
+            f"The degree must be a whole number from 1 to {MAX_DEGREE}, or auto, not {degree!r}."
+        )
+    if cv is not None and validation is not None:
+        raise UsageError("--validation takes the place of folds. Leave out either it or --cv.")
+    if cv == "loo" and time is not None:
+        raise UsageError(
+            "--cv loo would predict the past from the future. With --time, give a number of folds."
+        )
+    if nested and not (time is None and validation is None and test is None):
+        raise UsageError("--nested tests on every row, so it cannot go with --time, --validation or --test.")
+
+
+def _call(arguments: dict[str, Any]) -> str:
+    """The call of `fit` as text. Data in memory goes by the name of its parameter."""
+
+    def spelt(name: str, value: Any) -> str:
+        if is_path(value):
+            return repr(os.fspath(value))
+        plain = isinstance(value, int | float | dict | list) and name not in (
+            "data",
+            "target",
+            *Asides._fields,
+            "validation",
+            "test",
+        )
+        return repr(value) if plain else name
+
+    defaults, options = fit.__kwdefaults__ or {}, arguments["options"]
+    keywords = {
+        k: arguments[k] for k in defaults if arguments[k] is not defaults[k] and k != "progress"
+    } | options
+    leading = [spelt(name, arguments[name]) for name in ("data", "target") if arguments[name] is not None]
+    return f"taut.fit({', '.join(leading + [f'{k}={spelt(k, v)}' for k, v in keywords.items()])})"

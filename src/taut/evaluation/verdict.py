@@ -1,0 +1,103 @@
+"""Whether a model underfits or overfits, and whether more rows would help. It costs no further fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from taut.encoding.polynomial import Polynomial, dense_columns
+from taut.evaluation.forecasts import HIGHER_IS_BETTER, Forecast, error_metric
+from taut.metrics import Score, difference, rmse
+from taut.model import Model
+
+JUDGED_ROWS = 5000
+_MOST_PROBES = 10
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`fit` is "underfitting", "overfitting" or "neither". The errors are in `metric`, or 1 − accuracy."""
+
+    fit: str
+    more_rows_help: bool
+    beats_baseline: bool
+    text: str
+    metric: str
+    training_error: float
+    test_error: float
+    baseline_error: float
+
+
+def judge(model: Model, X: Any, training: Forecast, test: Forecast, baseline: Forecast) -> Verdict | None:
+    """`X` holds the features of the rows of `training`, which may be a sample."""
+    metric, quantile = error_metric(model), model.origin.settings.get("quantile", 0.5)
+    scores = [_as_error(side.score(metric, quantile), metric) for side in (training, test, baseline)]
+    seen, new, trivial = scores
+    if seen is None or new is None or trivial is None:
+        return None
+    lead = difference(trivial, new, test.groups)
+    # The gap closes from both sides as rows are added, so it shows what more of them can gain.
+    gap = new.value - seen.value if seen.value < new.low and new.value > 0.01 * trivial.value else 0.0
+    crowded = model.coef.shape[1] > model.origin.n_rows / 10 and new.value > 0.01 * trivial.value
+    if gap > max(0.2 * new.value, 0.05 * trivial.value):
+        fit, why = "overfitting", "It overfits: it does much better on its training rows than on new ones."
+    elif seen.value > 0.05 * trivial.value and _leaves_pattern(model, X, training):
+        fit = "underfitting"
+        why = "It underfits: its errors follow a pattern, which a higher degree or a smaller alpha may catch."
+    elif lead.low <= 0 and seen.value > 0.8 * trivial.value:
+        fit, why = (
+            "underfitting",
+            "It underfits: it finds little in these columns, even in its training rows.",
+        )
+    else:
+        fit, why = "neither", "It shows no sign of underfitting or overfitting."
+    helps = bool(gap > 0.05 * new.value or crowded)
+    if lead.low > 0:
+        gain = min(0.99, lead.value / trivial.value)
+        standing = f"The model's error is {gain:.0%} below that of a guess that ignores the columns."
+    else:
+        how = "worse than" if lead.high < 0 else "not clearly better than"
+        standing = f"The model is {how} a guess that ignores the columns."
+    advice = "More rows would probably help." if helps else "More rows of the same kind would help little."
+    text = f"{standing} {why} {advice}"
+    return Verdict(fit, helps, lead.low > 0, text, metric, seen.value, new.value, trivial.value)
+
+
+def _as_error(score: Score | None, metric: str) -> Score | None:
+    if score is None or metric not in HIGHER_IS_BETTER:
+        return score
+    return Score(1 - score.value, 1 - score.high, 1 - score.low, -score.influence)
+
+
+def _leaves_pattern(model: Model, X: Any, training: Forecast) -> bool:
+    """Whether curves in the main features, fitted to half the residuals, predict the other half."""
+    residuals, spread = _residuals(model, training), np.asarray(model.origin.spread)
+    count = min(_MOST_PROBES, int(np.sqrt(len(residuals) / 8)))
+    sizes = np.where(spread > 0, np.abs(model.coef).max(axis=0) * spread, -1)
+    values = dense_columns(X, np.argsort(-sizes, kind="stable")[:count].tolist())
+    values = np.clip((values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300), -3, 3)
+    width = values.shape[1]
+    products = Polynomial(degree=2, features=range(width), centres=[0.0] * width).terms(values)
+    probes = np.column_stack([np.ones(len(values)), values, products, values * values * values])
+    weights = training.weights / training.weights.mean()
+    left, even = residuals.copy(), np.arange(len(values)) % 2 == 0
+    for half in (even, ~even):
+        weighted = probes[half].T * weights[half]
+        coef = np.linalg.solve(weighted @ probes[half] + np.eye(len(weighted)), weighted @ residuals[half])
+        left[~half] -= probes[~half] @ coef
+    zero = np.zeros(len(values))
+    before, after = (rmse(np.linalg.norm(r, axis=1), zero, weights) for r in (residuals, left))
+    gain = difference(before, after, training.groups)
+    return gain.low > 0 and gain.value > 0.03 * before.value
+
+
+def _residuals(model: Model, training: Forecast) -> np.ndarray:
+    """The loss's slope in each score, which has a mean of 0 everywhere if the model's form is right."""
+    if training.ranking is not None:
+        classes = np.arange(training.ranking.shape[1])
+        chances = training.predicted[:, None] == classes if training.log_p is None else np.exp(training.log_p)
+        return 1.0 * (training.truth[:, None] == classes) - chances
+    errors, settings = (training.truth - training.predicted)[:, None], model.origin.settings
+    if model.loss in ("absolute", "quantile"):
+        return settings.get("quantile", 0.5) - (errors < 0)
+    return np.clip(errors, -settings.get("beta", np.inf), settings.get("beta", np.inf))
