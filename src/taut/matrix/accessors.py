@@ -13,6 +13,7 @@ scores, pull = method("scores"), method("pull")
 # For coordinate solvers. line(storage, i) bounds the positions of row i's entries, and
 # entry(storage, i, position) gives one as (column, value). fetch(storage, i) asks the cache for a row.
 line, entry, fetch = method("line"), method("entry"), method("fetch")
+dot_row, add_row = method("dot_row"), method("add_row")
 # For dense rows only. copy_row(storage, i, factor, out): out = factor·row, with zeros or nothing beyond it.
 copy_row = method("copy_row")
 # Entries ahead of a row that are asked for while it is read. The hardware alone gets a third of the speed.
@@ -57,6 +58,17 @@ class DenseRows(NamedTuple):
                 prefetch(self.values, ahead + j * len(u) + LANES * np.int64(i))
                 even, odd = odd, even + (load(self.values[uint64(start) + i], j) - centre) * repeat(u[i])
             store(g, j, load(g, j) + even + odd)
+
+    def dot_row(self, i: int, w: np.ndarray) -> float:
+        row, score = self.values[uint64(i)], repeat(0.0)
+        for j in range(0, len(row), LANES):
+            score += (load(row, j) - load(self.shift, j)) * load(w[: len(row)], j)
+        return total(score)
+
+    def add_row(self, i: int, amount: float, w: np.ndarray) -> None:
+        row = self.values[uint64(i)]
+        for j in range(0, len(row), LANES):
+            store(w, j, load(w, j) + (load(row, j) - load(self.shift, j)) * repeat(amount))
 
     def line(self, i: int) -> tuple[int, int]:
         return uint64(0), uint64(len(self.shift))
@@ -103,6 +115,12 @@ class DenseColumns(NamedTuple):
                 pulled += (column[i] - centre) * u[i]
             g[j] += pulled
 
+    def dot_row(self, i: int, w: np.ndarray) -> float:
+        return _dot_entries(self, i, w)
+
+    def add_row(self, i: int, amount: float, w: np.ndarray) -> None:
+        _add_entries(self, i, amount, w)
+
     def line(self, i: int) -> tuple[int, int]:
         return uint64(0), uint64(len(self.shift))
 
@@ -133,6 +151,12 @@ class SparseRows(NamedTuple):
             if u[i] != 0.0:
                 add_row(self, start + i, u[i], g)
 
+    def dot_row(self, i: int, w: np.ndarray) -> float:
+        return _dot_entries(self, i, w)
+
+    def add_row(self, i: int, amount: float, w: np.ndarray) -> None:
+        _add_entries(self, i, amount, w)
+
     def line(self, i: int) -> tuple[int, int]:
         return uint64(self.indptr[i]), uint64(self.indptr[i + 1])
 
@@ -147,7 +171,7 @@ class SparseRows(NamedTuple):
 
 
 @inline
-def dot_row(storage: Any, i: int, w: np.ndarray) -> float:
+def _dot_entries(storage: Any, i: int, w: np.ndarray) -> float:
     score = 0.0
     start, stop = line(storage, i)
     for position in range(start, stop):
@@ -157,7 +181,7 @@ def dot_row(storage: Any, i: int, w: np.ndarray) -> float:
 
 
 @inline
-def add_row(storage: Any, i: int, amount: float, w: np.ndarray) -> None:
+def _add_entries(storage: Any, i: int, amount: float, w: np.ndarray) -> None:
     start, stop = line(storage, i)
     for position in range(start, stop):
         j, value = entry(storage, i, position)

@@ -32,8 +32,10 @@ def output_grams(
     def task(block: Block) -> tuple:
         weights = _thinned(curvature(block)[1] * problem.row_weights(block), keep)
         block = block if basis is None else Block(block.rows, block.design() @ basis, ones=False)
-        if len(weights) == 1:
-            return (block.gram(weights[0], scales)[None],)
+        if (
+            len(weights) == 1 or np.ptp(weights, axis=0).max() <= 1e-12 * weights.max()
+        ):  # As they are at zero.
+            return (block.gram(weights[0], scales)[None].repeat(len(weights), axis=0),)
         return (np.array([block.gram(row, scales) for row in weights]),)
 
     matrix = problem.matrix

@@ -77,7 +77,7 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
             if (
                 found.lower > 1.001 * lower and crossed.any()
             ):  # Only while it rises, so that the loop cannot cycle.
-                kept &= distances < 0.1
+                kept &= (distances < 0.1) | _nearest(distances, count)
         lower = solution.lower
         if crossed.any():
             kept |= _nearest(np.where(crossed, distances, math.inf), len(rows) // (1 + hard))

@@ -194,9 +194,10 @@ def plan_metric(problem: Problem, budget: float) -> Plan:
         size = outputs * matrix.width
         options.insert(0, (coupled_gram, 1, size, matrix.n_rows * size * (size / 150 + 1)))
     for build, blocks, size, gram_cost in options:
+        rows_each = 10 if build is coupled_gram else 6  # Fewer for each coefficient would give mostly noise.
         factor_cost = blocks * size**2 * (size / 80 + (10 if size < 1500 else 50))
         keep = min((budget - factor_cost) / gram_cost, 1.0)
-        if blocks * size**2 <= LARGEST_HESSIAN and keep >= min(6 * size / problem.live_rows, 1.0):
+        if blocks * size**2 <= LARGEST_HESSIAN and keep >= min(rows_each * size / problem.live_rows, 1.0):
             keep = 1.0 if keep > 0.5 else keep
             return Plan(build, keep, factor_cost + keep * gram_cost)
     return Plan(None, 0.0, 2.0 * pass_cost(problem))

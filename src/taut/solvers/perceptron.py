@@ -6,10 +6,11 @@ import numpy as np
 
 from taut.matrix import Matrix
 from taut.matrix.accessors import add_row, dot_row, fetch
-from taut.matrix.jit import kernel
+from taut.matrix.jit import lean_kernel
+from taut.matrix.lanes import prefetch
 from taut.matrix.parallel import stop_if_cancelled
 
-_LOOK_AHEAD = 4
+_LOOK_AHEAD = 8
 
 
 class Run(NamedTuple):
@@ -17,7 +18,7 @@ class Run(NamedTuple):
     mistakes: list[int]  # In each epoch.
 
 
-@kernel
+@lean_kernel
 def _visit(
     storage: Any,
     order: np.ndarray,
@@ -31,7 +32,10 @@ def _visit(
     theta, mistakes = state[0], 0
     for turn in range(len(order)):
         i = order[turn]
-        fetch(storage, order[min(turn + _LOOK_AHEAD, len(order) - 1)])
+        coming = order[min(turn + _LOOK_AHEAD, len(order) - 1)]
+        if coming != i + _LOOK_AHEAD or len(theta[0]) < 1000:  # Sparse rows in order come by themselves.
+            fetch(storage, coming)
+            prefetch(codes, coming)
         if len(theta) == 1:
             own, rival, sign = 0, -1, 2.0 * codes[i] - 1.0
             margin = sign * (dot_row(storage, i, theta[0]) + theta[0, -1])
@@ -44,7 +48,7 @@ def _visit(
                 elif score > best:
                     rival, best = k, score
             margin -= best
-        if margin > 0.0:
+        if 0.0 < margin < np.inf:  # Anything not finite is let into θ, where it is noticed.
             continue
         mistakes += 1
         for copy in range(len(state)):

@@ -252,9 +252,13 @@ class _Prover:
             return lower
         self._waiting = 2 * (problem.outputs > 1)
         if wanted:
-            theta, curvature = point.theta.copy(), intercept_hessian(problem, point)
-            theta[:, -1] -= Factor.of(curvature, 0.0).solve(point.gradient[None, :, -1])[0]
-            plane = tangent_plane(problem, stepper.evaluate(theta))
+            factor, moved = Factor.of(intercept_hessian(problem, point), 0.0), point
+            for _ in range(3):
+                theta = moved.theta.copy()
+                theta[:, -1] -= factor.solve(moved.gradient[None, :, -1])[0]
+                plane = tangent_plane(problem, moved := stepper.evaluate(theta))
+                if np.abs(plane.slope[:, -1]).max() <= plane.noise[-1]:
+                    break
         else:
             plane = dual_plane(problem, point.theta, lambda block: problem.derivatives(point, block)[0])
         return max(lower, lower_bound(problem, plane, stepper.charge))
