@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from taut.objective.bounds import data_blur
+from taut.objective.bounds import EPSILON, data_blur
 from taut.objective.losses import Piecewise, term_of
 from taut.objective.problem import Point, Problem
 
@@ -36,6 +36,7 @@ def assess(problem: Problem, theta: np.ndarray, errors: np.ndarray) -> Point:
         least = 1.0 - errors.max(
             initial=-math.inf, where=True if problem.weights is None else problem.weights > 0
         )
+        least -= 4.0 * EPSILON
         if least > 0.0 and (is_hard(problem) or least < 1.0 + 1e-9):
             least -= min(data_blur(problem, theta), 0.5 * least)
             scaled = Point(theta / least, problem.penalty(theta / least), theta, 0.0, 0.0)

@@ -101,10 +101,10 @@ class _Terms:
         self.scales = np.where(problem.scales > 0.0, problem.scales, 1.0)[self.penalised]
         extra = problem.outputs * len(self.penalised)
         weight = problem.mass / max(extra, 1)
-        walls = np.tile(
-            0.0 if problem.l1 is None else problem.l1[self.penalised] / self.scales, problem.outputs
-        )
-        walls = walls[:extra] / weight
+        # No multiplier of the loss can pull a column harder than this, so a higher wall would change nothing.
+        strongest = 8.0 * problem.outputs * problem.mass if problem.tilt is None else math.inf
+        l1 = np.zeros(0) if problem.l1 is None else problem.l1[self.penalised]
+        walls = np.tile(np.minimum(l1 / self.scales, strongest), problem.outputs) / weight
         by_row = problem.row_weights(problem.matrix.block(slice(0, self.shape[1])))
         self.weights = np.concatenate([np.tile(by_row, self.shape[0]), np.full(extra, weight)])
         self.low = np.concatenate([np.full(self.count, term.low), -walls])
@@ -149,7 +149,9 @@ class _Systems:
         problem, terms, first = self.problem, self.terms, self.first_diagonal is None
         stiffness = float(terms.of_rows(curvatures).mean()) if first else 0.0
         if self.first_diagonal is None:
-            self.first_diagonal = stiffness * problem.mass * problem.scales**2
+            self.first_diagonal = (
+                stiffness * problem.mass * np.where(problem.scales > 0.0, problem.scales, 1.0) ** 2
+            )
         # A trace of curvature keeps θ from wandering where nothing holds it.
         ridge = np.tile(np.where(problem.free, 1e-15 * self.first_diagonal, problem.l2), (problem.outputs, 1))
         ridge[:, terms.penalised] += terms.of_columns(curvatures * terms.weights) * terms.scales**2
@@ -197,8 +199,7 @@ class _Systems:
             parts.append((by_output.T[:, :, None] * design[:, None]).reshape(n_rows, -1))
         rows = np.vstack(parts)
         upper = np.linalg.qr(rows[np.argsort(-np.abs(rows).max(axis=1))], mode="r")
-        held = upper.diagonal() != 0.0
-        return Factor(upper.T + np.diag(~held), held.astype(np.float64), 1.0)
+        return Factor(upper.T, np.ones(len(upper)), 1.0)
 
 
 class _Path:

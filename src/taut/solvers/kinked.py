@@ -66,12 +66,15 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
         effort.spend(problem)
         best = min(measure(problem, found.theta), best, key=lambda point: point.objective)
         solution = Solution(best.theta, best.objective, max(lower, found.lower))
-        if solution.gap <= tol or effort.exhausted or len(rows) == problem.live_rows:
+        done = solution.gap <= max(tol, 1e-12) or effort.exhausted or len(rows) == problem.live_rows
+        if not done:
+            errors = errors_at(problem, found.theta)
+            crossed = (_slopes(problem, errors) != slopes).any(axis=0) & ~kept & (distances < math.inf)
+        # With no row on the wrong side, only rounding is left, and more rows would not help with that.
+        if done or (found.gap < 0.01 and not crossed.any()):
             solution.multipliers = problem.loss.from_terms(problem.targets, slopes)  # type: ignore[attr-defined]
             solution.multipliers[:, rows] = found.multipliers
             return solution
-        errors = errors_at(problem, found.theta)
-        crossed = (_slopes(problem, errors) != slopes).any(axis=0) & ~kept & (distances < math.inf)
         if hard:
             distances = _distances(problem, errors)
             if (
@@ -81,7 +84,7 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
         lower = solution.lower
         if crossed.any():
             kept |= _nearest(np.where(crossed, distances, math.inf), len(rows) // (1 + hard))
-        if not crossed.any() or (found.gap > tol and found.objective >= 0.0):
+        if not crossed.any() or (found.gap > max(tol, 0.01) and found.objective >= 0.0):
             kept |= _nearest(distances, 2 * len(rows))
 
 
@@ -142,7 +145,8 @@ def _quantile(values: np.ndarray, share: float) -> float:
 
 
 def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
-    return distances <= min(_quantile(distances, count / len(distances)), np.finfo(np.float64).max)
+    limit = _quantile(distances, count / len(distances)) if count < len(distances) else math.inf
+    return distances <= limit if limit < math.inf else distances < limit
 
 
 def _first_guess(problem: Problem, effort: Effort) -> np.ndarray:

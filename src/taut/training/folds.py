@@ -41,22 +41,31 @@ class Partition(Sequence[Split]):
         return np.flatnonzero(self.folds != fold), np.flatnonzero(self.folds == fold)
 
 
-def checked_splits(splits: Sequence[Any], n_rows: int) -> list[Split]:
-    """A user's splits, as arrays of row numbers."""
+class CheckedSplits(Sequence[Split]):
+    """A user's splits as arrays of row numbers, each made when it is wanted."""
 
-    def rows_of(side: Any) -> np.ndarray:
+    def __init__(self, splits: Sequence[Any], n_rows: int) -> None:
+        self._splits, self._n_rows = splits, n_rows
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __getitem__(self, fold: Any) -> Any:
+        if fold >= len(self):
+            raise IndexError
+        try:
+            training, held_out = self._splits[fold]
+            return self._rows(training), self._rows(held_out)
+        except (TypeError, ValueError):
+            raise UsageError(
+                f"Each split in cv must be (training rows, held-out rows), numbered 0 to {self._n_rows - 1}."
+            ) from None
+
+    def _rows(self, side: Any) -> np.ndarray:
         rows = np.asarray(side)
-        if rows.dtype == bool and rows.shape == (n_rows,):
+        if rows.dtype == bool and rows.shape == (self._n_rows,):
             return np.flatnonzero(rows)
-        if rows.ndim != 1 or (
-            rows.size and not (rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < n_rows)
-        ):
+        in_range = not rows.size or (rows.dtype.kind in "iu" and 0 <= rows.min() <= rows.max() < self._n_rows)
+        if rows.ndim != 1 or not in_range:
             raise ValueError
         return rows.astype(np.intp, copy=False)
-
-    try:
-        return [(rows_of(training), rows_of(held_out)) for training, held_out in splits]
-    except (TypeError, ValueError):
-        raise UsageError(
-            f"Each split in cv must be (training rows, held-out rows), numbered 0 to {n_rows - 1}."
-        ) from None

@@ -12,7 +12,7 @@ from taut.matrix import as_matrix
 from taut.matrix.parallel import spread
 from taut.solvers.effort import NotFinite, Solution
 from taut.training.fit import fit
-from taut.training.folds import Partition, Split, checked_splits, fold_of_rows
+from taut.training.folds import CheckedSplits, Partition, Split, fold_of_rows
 from taut.training.grid import Grid
 from taut.training.held_out import HeldOut, scoring_of
 from taut.training.inputs import refuse_values
@@ -70,6 +70,9 @@ def tune(task: Task, fold_features: FoldFeatures | None = None) -> Tuning:
 
 
 def _usable(results: np.ndarray) -> np.ndarray:
+    """The folds that have a score. If none has, as when each holds out one class, the loss takes its place."""
+    if np.isnan(results[..., 0]).all():
+        results = results[..., [1, 1]]
     usable = ~np.isnan(results).any(axis=(1, 2))
     if not usable.any():
         raise DataError(
@@ -102,7 +105,7 @@ def _search(scorer: Any, grid: Grid, widens_upwards: bool) -> tuple[list[float],
 def _splits(task: Task) -> Sequence[Split]:
     cv, n_rows = task.settings.cv, task.matrix.n_rows
     if not isinstance(cv, int | np.integer | str):
-        return checked_splits(cv, n_rows)
+        return CheckedSplits(cv, n_rows)
     live = np.arange(n_rows) if task.weights is None else np.flatnonzero(task.weights)
     if cv == "loo" and len(live) > MOST_REFITTED_ROWS:
         raise UsageError(
