@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -151,3 +152,15 @@ def test_only_what_is_needed_is_imported(arguments, unwanted, run, orders):
     imported = {line.rpartition("|")[2].strip() for line in ended.stderr.decode().splitlines()}
     assert "taut" in imported
     assert not imported & unwanted
+
+
+@pytest.mark.parametrize(("quiet", "no_color"), [(False, ""), (False, "1"), (True, "")])
+def test_a_terminal_gets_a_progress_bar(quiet, no_color, run, monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setenv("TERM", "xterm-256color")
+    monkeypatch.setenv("NO_COLOR", no_color)
+    assert run("fit orders.csv -t price --alpha 1 --no-nested" + " --quiet" * quiet)[0] == 0
+    assert ("Summing up" in terminal.getvalue()) != quiet
+    assert bool(re.search(r"\x1b\[3[0-8]", terminal.getvalue())) == (not quiet and not no_color)

@@ -37,6 +37,12 @@ def test_verdicts(X, y, options, fit, more_rows_help):
     assert (verdict.fit, verdict.more_rows_help) == (fit, more_rows_help)
 
 
+def test_drift_is_not_called_overfitting():
+    verdict = taut.fit(X[:, :3], X[:, 0] + NOISE + 3 * (np.arange(1500) > 1200), time=np.arange(1500)).verdict
+    assert (verdict.fit, verdict.more_rows_help) == ("neither", False)
+    assert "may differ" in verdict.text
+
+
 def test_noise_does_not_beat_the_baseline():
     assert not taut.fit(X[:200], NOISE[:200]).verdict.beats_baseline
 

@@ -160,6 +160,12 @@ def test_calibrated_classes_agree_with_their_probabilities(multiclass):
     assert study.test["log_loss"].high < study.baseline["log_loss"].low
 
 
+def test_class_weights_still_move_a_calibrated_model():
+    y, options = np.digitize(Y, [-1, 1]), {"loss": "hinge", "alpha": 0.1}
+    plain, weighted = (taut.fit(X, y, class_weight={0: 0, 1: w}, **options).model for w in (1, 9))
+    assert np.mean(weighted.predict(X) == 1) > np.mean(plain.predict(X) == 1) + 0.1
+
+
 def test_calibration_is_not_fooled_by_separable_noise():
     noise = np.random.default_rng(0).normal(size=(100, 300))
     model = taut.fit(noise, np.arange(100) % 2, loss="hard_margin", nested=False).model

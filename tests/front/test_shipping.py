@@ -131,3 +131,12 @@ def test_a_model_does_not_replace_its_data(orders, tmp_path):
 def test_a_matrix_model_takes_a_frame_by_position(priced):
     model = replace(priced.model, encoding=None, coef=np.array([[1.0, 10]]), intercept=np.zeros(1))
     assert model.predict(pl.DataFrame({"p": [1, 2], "q": [3.0, 4]})).tolist() == [31, 42]
+
+
+@pytest.mark.parametrize("estimator", [taut.NaiveBayes(), taut.Perceptron()])
+def test_models_without_a_certificate_ship(estimator, tmp_path):
+    X = np.random.default_rng(0).poisson(0.5, (40, 30))
+    estimator.fit(X, X[:, 0] > 0).model_.save(tmp_path / "model")
+    model = taut.load(tmp_path / "model")
+    np.testing.assert_array_equal(model.predict(X), estimator.predict(X))
+    assert "Certificate: none" in taut.report.describe_model(model)

@@ -86,9 +86,12 @@ class Estimator(BaseEstimator):
         return X, np.asarray(y)
 
     def _rows(self, X: Any) -> Any:
-        """The features of further rows."""
         if "model_" not in vars(self):
             check_is_fitted(self)
+        return self._features(X)
+
+    def _features(self, X: Any) -> Any:
+        """Further rows as a matrix like that of training."""
         if self._encoding:
             if not isinstance(table := read(X, Reading()), Table):
                 raise DataError("The model was fitted on a dataframe with categories, and needs one like it.")

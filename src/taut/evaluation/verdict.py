@@ -10,7 +10,6 @@ from taut.evaluation.forecasts import HIGHER_IS_BETTER, Forecast, error_metric
 from taut.metrics import Score, difference, rmse
 from taut.model import Model
 
-JUDGED_ROWS = 5000
 _MOST_PROBES = 10
 
 
@@ -28,8 +27,10 @@ class Verdict:
     baseline_error: float
 
 
-def judge(model: Model, X: Any, training: Forecast, test: Forecast, baseline: Forecast) -> Verdict | None:
-    """`X` holds the features of the rows of `training`, which may be a sample."""
+def judge(
+    model: Model, X: Any, training: Forecast, test: Forecast, baseline: Forecast, n_groups: int | None
+) -> Verdict | None:
+    """`X` holds the features of the rows of `training`, which may be a sample of those in `n_groups`."""
     metric, quantile = error_metric(model), model.origin.settings.get("quantile", 0.5)
     scores = [_as_error(side.score(metric, quantile), metric) for side in (training, test, baseline)]
     seen, new, trivial = scores
@@ -39,7 +40,10 @@ def judge(model: Model, X: Any, training: Forecast, test: Forecast, baseline: Fo
     # The gap closes from both sides as rows are added, so it shows what more of them can gain.
     gap = new.value - seen.value if seen.value < new.low and new.value > 0.01 * trivial.value else 0.0
     crowded = model.coef.shape[1] > model.origin.n_rows / 10 and new.value > 0.01 * trivial.value
-    if gap > max(0.2 * new.value, 0.05 * trivial.value):
+    wide_gap = gap > max(0.2 * new.value, 0.05 * trivial.value)
+    # Few features cannot learn many observations by heart, so then a gap is luck or a change in the data.
+    observations = model.origin.n_rows if n_groups is None else n_groups
+    if wide_gap and model.coef.shape[1] > observations / 25:
         fit, why = "overfitting", "It overfits: it does much better on its training rows than on new ones."
     elif seen.value > 0.05 * trivial.value and _leaves_pattern(model, X, training):
         fit = "underfitting"
@@ -49,9 +53,14 @@ def judge(model: Model, X: Any, training: Forecast, test: Forecast, baseline: Fo
             "underfitting",
             "It underfits: it finds little in these columns, even in its training rows.",
         )
+    elif wide_gap:
+        fit, why = (
+            "neither",
+            "It has too few features to overfit, yet does worse on the test rows, which may differ.",
+        )
     else:
         fit, why = "neither", "It shows no sign of underfitting or overfitting."
-    helps = bool(gap > 0.05 * new.value or crowded)
+    helps = bool(crowded or (gap > 0.05 * new.value and model.coef.shape[1] > observations / 100))
     if lead.low > 0:
         gain = min(0.99, lead.value / trivial.value)
         standing = f"The model's error is {gain:.0%} below that of a guess that ignores the columns."

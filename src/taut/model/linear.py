@@ -12,8 +12,11 @@ from taut.encoding import Encoding, Polynomial, Tally, describe_tally
 from taut.errors import UsageError
 from taut.model.origin import Origin
 from taut.model.probabilities import Calibration, cooled, log_softmax
-from taut.model.scoring import any_scores, matrix_scores
+from taut.model.scoring import any_scores, feature_scores
 from taut.objective.certificate import Certificate
+
+# The losses whose scores are log odds as they are.
+_LOG_ODDS = ("logistic", "bernoulli_bayes", "multinomial_bayes")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -81,8 +84,8 @@ class Model:
 
         Odd values, such as unseen categories, are counted in `tally`, or without one are warned of.
         """
-        if self.encoding is None and self.polynomial is None and type(rows) is np.ndarray:
-            scores = matrix_scores(rows, self.coef, self.intercept)
+        if self.encoding is None and type(rows) is np.ndarray:
+            scores = feature_scores(self, rows)
         else:
             oddities = Tally() if tally is None else tally
             scores = any_scores(self, rows, oddities)
@@ -104,7 +107,7 @@ class Model:
 
     @property
     def has_probabilities(self) -> bool:
-        own = self.loss == "logistic" and (self.multiclass != "ovo" or len(self.coef) == 1)
+        own = self.loss in _LOG_ODDS and (self.multiclass != "ovo" or len(self.coef) == 1)
         return own or self.calibration is not None
 
     def predictions_from(self, scores: np.ndarray) -> np.ndarray:

@@ -25,6 +25,8 @@ def any_scores(model: "Model", rows: Any, tally: Tally) -> np.ndarray:
     if isinstance(rows, Mapping) and not _holds_columns(rows):
         if model.encoding is None:
             raise DataError("This model was fitted on a matrix, and knows no column names. Pass a matrix.")
+        if model.loss == "bernoulli_bayes":
+            return any_scores(model, [rows], tally)
         scores = model.encoding.score_row(rows, model.coef, tally)[None]
         return _completed(model, scores, lambda name, _: Cells([cell_of(rows, name)], np.zeros(1, np.intp)))
     from taut.tables import Reading, read_batches
@@ -42,14 +44,10 @@ def _batch_scores(model: "Model", batch: "Table | Arrays", tally: Tally) -> np.n
     from taut.tables import Arrays
 
     if model.encoding is None:
-        X = as_matrix(batch, model.origin.first_index, model.width, tally)
-        scores = matrix_scores(X, model.coef[:, : model.width], model.intercept)
-        if polynomial := model.polynomial:
-            return require_finite(
-                scores + polynomial.score(dense_columns(X, polynomial.features), model.coef)
-            )
-        return scores
+        return feature_scores(model, as_matrix(batch, model.origin.first_index, model.width, tally))
     table = _as_table(model, batch.X) if isinstance(batch, Arrays) else batch
+    if model.loss == "bernoulli_bayes":  # It asks only whether a feature is there, so the matrix is needed.
+        return feature_scores(model, model.encoding.matrix(table.column, len(table), tally)[0])
     with np.errstate(invalid="ignore", over="ignore"):
         return _completed(
             model, model.encoding.score(table.column, len(table), model.coef, tally), table.column
@@ -95,6 +93,18 @@ def _as_table(model: "Model", X: Any) -> Any:
         f"The model needs named columns, or a dense matrix with the {len(names)} columns "
         f"{listed(names)} in that order."
     )
+
+
+def feature_scores(model: "Model", X: Any) -> np.ndarray:
+    """The n × K scores of a matrix of the model's features, less those of its polynomial."""
+    polynomial = model.polynomial
+    scores = matrix_scores(X, model.coef[:, : model.width] if polynomial else model.coef, model.intercept)
+    if polynomial:
+        return require_finite(scores + polynomial.score(dense_columns(X, polynomial.features), model.coef))
+    if model.loss == "bernoulli_bayes":  # The scores above served to check the values.
+        present = (X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)) > 0
+        return matrix_scores(present, model.coef, model.intercept)
+    return scores
 
 
 def matrix_scores(rows: Any, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:

@@ -64,18 +64,18 @@ def _image(figure: "Figure") -> str:
 def _columns(model: Model) -> wording.Table:
     done = {e.column: _treatment(e) for e in model.encoding.encoders} if model.encoding else {}
     done |= {name: f"Not used: {why}." for name, why in model.origin.ignored.items()}
-    rows = [[name, role, done[name]] for name, role in model.origin.roles.items()]
-    return [["Column", "role", "what was done"], *rows] if rows else []
+    rows = [[name, done[name]] for name in model.origin.roles]
+    return [["Column", "what was done"], *rows] if rows else []
 
 
 def _treatment(encoder: Encoder) -> str:
     if isinstance(encoder, Number):
         gaps = ["gaps"] * encoder.gaps + [f"the code {code:g}" for code in encoder.codes]
         filled = f" For {' and '.join(gaps)}: the mean, {encoder.mean:.4g}, and a flag." * bool(gaps)
-        return f"Used as it is, from {encoder.low:.6g} to {encoder.high:.6g}.{filled}"
+        return f"A number, from {encoder.low:.6g} to {encoder.high:.6g}.{filled}"
     if isinstance(encoder, Date):
-        return "A trend" + "".join(f", a cycle over the {season}" for season in encoder.seasons) + "."
+        return "A date: a trend" + "".join(f", a cycle over the {season}" for season in encoder.seasons) + "."
     if isinstance(encoder, Category):
         pooled = f", and one for {len(encoder.rare):,} rare ones together" * bool(encoder.rare)
-        return f"An effect for each of {len(encoder.levels):,} levels{pooled}."
-    return f"An effect for each of {len(encoder.words):,} words, weighted by rarity."
+        return f"A category: an effect for each of {len(encoder.levels):,} levels{pooled}."
+    return f"Text: an effect for each of {len(encoder.words):,} words, weighted by rarity."

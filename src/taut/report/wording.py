@@ -103,7 +103,7 @@ def ranking(results: Results) -> Table:
     for place, s in enumerate(results.ranking):
         chosen = (s.loss, s.degree) == (results.model.loss, results.model.degree)
         name = s.loss + f", degree {s.degree}" * degrees + " (chosen)" * chosen
-        table.append([name, f"{s.alpha:.3g}", f"{s.score.value:.4g}", _interval(s.behind) if place else ""])
+        table.append([name, f"{s.alpha:.3g}", _number(s.score.value), _interval(s.behind) if place else ""])
     return table
 
 
@@ -132,8 +132,8 @@ def effects(model: Model) -> Table:
         *(
             [
                 e.feature,
-                f"{e.per_unit:+.4g}",
-                *[f"{e.per_deviation:+.4g}"] * scaled,
+                _number(e.per_unit, "+"),
+                *[_number(e.per_deviation, "+")] * scaled,
                 *[str(e.label)] * several,
             ]
             for e in found
@@ -157,9 +157,13 @@ def coefficients(summary: "pl.DataFrame") -> tuple[str, Table]:
     names = [name for name in titles if name in summary.columns and summary[name].count()]
     table = [["Coefficients", *(titles[name] for name in names), ""]]
     for term, note, *values in summary.select("term", "note", *names).iter_rows():
-        cells = [f"{value:.4g}" if isinstance(value, float) else value or "" for value in values]
+        cells = [_number(value) if isinstance(value, float) else value or "" for value in values]
         table.append([term, *cells, "" if note == usual else note.rpartition("refit; ")[2]])
     return f"Note: {usual!s}.", table
+
+
+def _number(value: float, sign: str = "") -> str:
+    return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e9 else f"{value:{sign}.4g}"
 
 
 def _interval(score: Score | None) -> str:

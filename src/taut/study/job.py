@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from taut.errors import UsageError
-from taut.evaluation import FOLDS, Folds, Method, find_overlap, hold_out, judge
-from taut.evaluation.verdict import JUDGED_ROWS
+from taut.evaluation import FOLDS, Folds, Method, find_overlap, hold_out
 from taut.model import Model
 from taut.study.examples import Asides, Expected, testing_examples, training_examples
 from taut.study.features import MAX_DEGREE, learn_features
@@ -122,10 +121,8 @@ def fit(
         trial.add(chosen.model, testing, features)
     else:
         nest(trial, everything, Folds(len(y), FOLDS, codes, everything.layout, seed), encode, search)
-    sample = np.sort(np.random.default_rng(0).permutation(rows["train"])[:JUDGED_ROWS])
     forecast, trivial = trial.close(notes)
-    assert trivial is not None
-    verdict = judge(chosen.model, chosen.features.X[sample], chosen.forecast(sample), forecast, trivial)
+    verdict = chosen.verdict(forecast, trivial) if trivial else None
 
     if refit and not nested:
         features = encode(everything, notes=[])

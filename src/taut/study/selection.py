@@ -14,12 +14,15 @@ from taut.evaluation import (
     Forecast,
     LearningCurve,
     Standing,
+    Verdict,
     baseline_of,
     error_metric,
     feature_spread,
+    judge,
     standings,
 )
 from taut.evaluation.curves import SHARES, trace_curve
+from taut.matrix.parallel import using_threads
 from taut.model import Model, Origin
 from taut.study import choices
 from taut.study.examples import Examples
@@ -29,7 +32,9 @@ from taut.training.calibration import calibrate, fit_rows, out_of_fold
 
 # A degree may add nothing where the next one does, as for an odd function.
 _PATIENCE = 2
-_ONE_FOLD_ROWS = 5000
+_JUDGED_ROWS = 5000
+# Past this, one fold's learning curve is as good as the mean of all.
+_ONE_FOLD_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,13 @@ class Candidate:
         """For rows of the pool, given their scores or else by the model's own."""
         scores = self.trained.model.decision_function(self.pool.X[rows]) if scores is None else scores
         return self.pool.truth(rows, self.model.classes).of_model(self.model, scores)
+
+    def verdict(self, test: Forecast, baseline: Forecast) -> Verdict | None:
+        features, groups = self.features, self.features.layout.groups
+        sample = np.sort(np.random.default_rng(0).permutation(len(features.y))[:_JUDGED_ROWS])
+        n_groups = None if groups is None else len(np.unique(groups))
+        with using_threads(1):  # Its products are too small to share.
+            return judge(self.model, features.X[sample], self.forecast(sample), test, baseline, n_groups)
 
     def learning_curve(self) -> LearningCurve:
         """At the chosen alpha. For classes the error is the share of mistakes."""

@@ -155,12 +155,13 @@ def _read_stream(stream: IO[bytes], reading: Reading, expected: Sequence[str]) -
         encoding = reading.encoding or _encoding(head)
         start = head[:100_000].decode(encoding, errors="ignore").lstrip("\ufeff \r\n")
         text = io.TextIOWrapper(stream, "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding)
-        if _JSON_START.match(start):
-            yield from _read_json(text, lines=start[0] != "[")
-        elif not reading.separator and looks_like_libsvm(start):
-            yield from read_libsvm(text)
-        else:
-            yield from read_delimited(text, reading, expected)
+        with text:
+            if _JSON_START.match(start):
+                yield from _read_json(text, lines=start[0] != "[")
+            elif not reading.separator and looks_like_libsvm(start):
+                yield from read_libsvm(text)
+            else:
+                yield from read_delimited(text, reading, expected)
 
 
 def _encoding(head: bytes) -> str:

@@ -70,8 +70,8 @@ def calibrate(
     if classes is None or not known.any():
         return None
     codes, count, binary = np.searchsorted(classes, y[known]), len(classes), scores.ndim == 1
-    shares = with_class_weights(weights[known], settings.class_weight, classes, codes)
-    assert shares is not None
+    labels, places = np.unique(np.concatenate([y, classes]), return_inverse=True)
+    shares = np.asarray(with_class_weights(weights, settings.class_weight, labels, places[: len(y)]))[known]
     shares = (shares / shares.sum())[:, None]
     # Targets short of certainty keep the slope finite where the scores separate the classes.
     doubt = 1 / (np.bincount(codes)[codes, None] + 2)
