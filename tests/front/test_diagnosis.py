@@ -37,6 +37,10 @@ def test_verdicts(X, y, options, fit, more_rows_help):
     assert (verdict.fit, verdict.more_rows_help) == (fit, more_rows_help)
 
 
+def test_a_linear_model_underfits_letters(shared):
+    assert taut.fit(shared / "data/letter.csv.gz", "lettr", alpha=1e-3).verdict.fit == "underfitting"
+
+
 def test_drift_is_not_called_overfitting():
     verdict = taut.fit(X[:, :3], X[:, 0] + NOISE + 3 * (np.arange(1500) > 1200), time=np.arange(1500)).verdict
     assert (verdict.fit, verdict.more_rows_help) == ("neither", False)

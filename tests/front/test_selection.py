@@ -65,6 +65,16 @@ def test_a_group_column_is_no_feature_and_evaluate_remembers_it():
     assert grouped.high - grouped.low > 1.5 * (plain.high - plain.low)
 
 
+def test_given_rows_that_break_the_rule_are_reported():
+    groups = np.arange(600) // 20
+    study = taut.fit(X[:410], Y[:410], group=groups[:410], test=(X[410:], Y[410:], groups[410:]), alpha=0.1)
+    assert "10 test rows are in groups that training has too" in study.warnings[0]
+    timed = TABLE.with_columns(day=groups)
+    assert "10 test rows are no later" in str(
+        taut.fit(timed[:410], "y", time="day", test=timed[410:], alpha=1)
+    )
+
+
 def test_time_tests_on_the_latest_rows_however_dates_are_spelt():
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(
         order := np.random.default_rng(0).permutation(600), "D"
@@ -134,7 +144,7 @@ def test_degree_finds_a_cubic_and_ships_it(kind, tmp_path):
 
 
 def test_compare_prefers_a_robust_loss_where_there_are_outliers():
-    study = taut.compare(X, Y + 100 * (np.arange(600) % 20 == 0), scoring="mae")
+    study = taut.compare(X, Y + 100 * (np.arange(600) % 20 == 0), scoring="mae", alpha=0.001)
     assert study.model.loss == study.ranking[0].loss != "squared"
     assert study.ranking[-1].loss == "squared"
     assert study.ranking[-1].behind.low > 0

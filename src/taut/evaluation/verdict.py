@@ -7,10 +7,11 @@ import numpy as np
 
 from taut.encoding.polynomial import Polynomial, dense_columns
 from taut.evaluation.forecasts import HIGHER_IS_BETTER, Forecast, error_metric
-from taut.metrics import Score, difference, rmse
+from taut.metrics import Score, difference, log_loss, rmse
 from taut.model import Model
+from taut.model.probabilities import log_softmax
 
-_MOST_PROBES = 10
+_MOST_PROBES, _RIDGE = 10, 10.0
 
 
 @dataclass(frozen=True)
@@ -79,34 +80,52 @@ def _as_error(score: Score | None, metric: str) -> Score | None:
 
 
 def _leaves_pattern(model: Model, X: Any, training: Forecast) -> bool:
-    """Whether curves in the main features, fitted to half the residuals, predict the other half."""
-    residuals, spread = _residuals(model, training), np.asarray(model.origin.spread)
-    count = min(_MOST_PROBES, int(np.sqrt(len(residuals) / 8)))
+    """Whether a Newton step in curves of the main features, taken on half the rows, helps the other half."""
+    probes, (slopes, bends) = _probes(model, X), _derivatives(model, training)
+    weights = training.weights / training.weights.mean()
+    steps, even = np.zeros_like(slopes), np.arange(len(probes)) % 2 == 0
+    for half in (even, ~even):
+        seen, unseen = probes[half], probes[~half]
+        for k, (slope, bend) in enumerate(zip(slopes[half].T, bends[half].T, strict=True)):
+            hessian = seen.T * (weights[half] * bend) @ seen + _RIDGE * np.eye(seen.shape[1])
+            steps[~half, k] = unseen @ np.linalg.solve(hessian, (weights[half] * slope) @ seen)
+    if training.log_p is None:
+        before, after = (
+            rmse(np.linalg.norm(r, axis=1), np.zeros(len(r)), weights) for r in (slopes, slopes - steps)
+        )
+    else:  # The classes step at once, and so each takes less than a whole step.
+        known, stepped = training.known, log_softmax(training.log_p + steps * (1 - 1 / steps.shape[1]))
+        before, after = (
+            log_loss(training.truth, np.where(known[:, None], p, 0), weights)
+            for p in (training.log_p, stepped)
+        )
+    gain = difference(before, after, training.groups)
+    return gain.low > 0 and gain.value > 0.03 * before.value
+
+
+def _probes(model: Model, X: Any) -> np.ndarray:
+    """The main features with their products and cubes, as many as the rows can bear."""
+    spread, count = np.asarray(model.origin.spread), min(_MOST_PROBES, int(np.sqrt(X.shape[0] / 8)))
     sizes = np.where(spread > 0, np.abs(model.coef).max(axis=0) * spread, -1)
     values = dense_columns(X, np.argsort(-sizes, kind="stable")[:count].tolist())
     values = np.clip((values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300), -3, 3)
     width = values.shape[1]
     products = Polynomial(degree=2, features=range(width), centres=[0.0] * width).terms(values)
-    probes = np.column_stack([np.ones(len(values)), values, products, values * values * values])
-    weights = training.weights / training.weights.mean()
-    left, even = residuals.copy(), np.arange(len(values)) % 2 == 0
-    for half in (even, ~even):
-        weighted = probes[half].T * weights[half]
-        coef = np.linalg.solve(weighted @ probes[half] + np.eye(len(weighted)), weighted @ residuals[half])
-        left[~half] -= probes[~half] @ coef
-    zero = np.zeros(len(values))
-    before, after = (rmse(np.linalg.norm(r, axis=1), zero, weights) for r in (residuals, left))
-    gain = difference(before, after, training.groups)
-    return gain.low > 0 and gain.value > 0.03 * before.value
+    return np.column_stack([np.ones(len(values)), values, products, values * values * values])
 
 
-def _residuals(model: Model, training: Forecast) -> np.ndarray:
-    """The loss's slope in each score, which has a mean of 0 everywhere if the model's form is right."""
+def _derivatives(model: Model, training: Forecast) -> tuple[np.ndarray, np.ndarray]:
+    """The loss's downward slope in each score, which is noise if the form is right, and its curvature."""
     if training.ranking is not None:
         classes = np.arange(training.ranking.shape[1])
-        chances = training.predicted[:, None] == classes if training.log_p is None else np.exp(training.log_p)
-        return 1.0 * (training.truth[:, None] == classes) - chances
+        chances = (
+            1.0 * (training.predicted[:, None] == classes)
+            if training.log_p is None
+            else np.exp(training.log_p)
+        )
+        bends = np.ones_like(chances) if training.log_p is None else chances * (1 - chances)
+        return (training.truth[:, None] == classes) - chances, bends
     errors, settings = (training.truth - training.predicted)[:, None], model.origin.settings
     if model.loss in ("absolute", "quantile"):
-        return settings.get("quantile", 0.5) - (errors < 0)
-    return np.clip(errors, -settings.get("beta", np.inf), settings.get("beta", np.inf))
+        return settings.get("quantile", 0.5) - (errors < 0), np.ones_like(errors)
+    return np.clip(errors, -settings.get("beta", np.inf), settings.get("beta", np.inf)), np.ones_like(errors)

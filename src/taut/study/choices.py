@@ -8,7 +8,6 @@ import numpy as np
 
 from taut.encoding.cells import level_key, spelling
 from taut.errors import DataError, UsageError
-from taut.evaluation import Layout
 from taut.study.features import Features
 from taut.tables.options import MAX_CLASSES
 from taut.training import Settings, train
@@ -20,7 +19,6 @@ RIVALS = {
 }
 SCORINGS = ("loss", "rmse", "mae", "r2", "accuracy", "log_loss", "auc")
 FEWEST_ROWS = 10
-_SMALL_ROWS, _SMALL_GROUPS = 500, 25
 _PILOT_ROWS = 20_000
 
 
@@ -77,12 +75,6 @@ def checked_target(
             "For numbers, give --task regression."
         )
     return y, classes, codes
-
-
-def is_small(n_rows: int, layout: Layout) -> bool:
-    """Whether a fifth of the rows would say too little, so that each should take a turn as a test row."""
-    few_groups = layout.groups is not None and layout.most_folds(n_rows)[0] < _SMALL_GROUPS
-    return layout.times is None and (n_rows < _SMALL_ROWS or few_groups)
 
 
 def settings_for(features: Features, loss: str, options: Mapping[str, Any]) -> Settings:

@@ -112,9 +112,14 @@ class Features:
 
 
 def learn_features(
-    train: Examples, reading: Reading, roles: Mapping[str, str], n_scores: int, notes: list[str]
+    train: Examples,
+    reading: Reading,
+    roles: Mapping[str, str],
+    classes: np.ndarray | None,
+    notes: list[str] | None = None,
 ) -> Features:
-    """`n_scores` is the number of classes, or 1 for regression."""
+    """What the user should know of the columns goes to `notes`, if it is wanted."""
+    n_scores = 1 if classes is None else len(classes)
     source, rows = train.source, (train.y, train.weights, train.layout)
     if not isinstance(source, Table):
         if roles:
@@ -131,8 +136,9 @@ def learn_features(
     learned = learn_encoding(source, train.rows, reading, roles, train.reserved + unused)
     encoding = learned.encoding
     _check_size(len(encoding.names), n_scores)
-    notes += learned.notes + find_giveaways(learned.columns, train.y, n_scores > 1)
-    notes += describe_tally(learned.tally)
+    if notes is not None:
+        notes += learned.notes + find_giveaways(learned.columns, train.y, n_scores > 1)
+        notes += describe_tally(learned.tally)
     hashes = hash_rows(encoding, lambda name, _: learned.columns[name], train.y)
     X, scaled = encoding.matrix(lambda name, _: learned.columns.pop(name), len(train.rows), Tally())
     used = {encoder.column: encoder.role for encoder in encoding.encoders}

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from taut.errors import UsageError
-from taut.evaluation import FOLDS, Folds, Method, find_overlap, hold_out
+from taut.evaluation import FOLDS, Folds
 from taut.model import Model
 from taut.study.examples import Asides, Expected, testing_examples, training_examples
 from taut.study.features import MAX_DEGREE, learn_features
 from taut.study.outcome import Study
+from taut.study.parts import Parts, is_small
 from taut.study.trial import Trial, nest
 from taut.tables import Reading, expand_paths, is_path
 from taut.tables.targets import infer_task
@@ -51,7 +52,7 @@ def fit(
         time: the name of a column, or a time for each row. Earlier rows predict later ones.
         drop: columns to ignore.
         roles: column → "number", "category", "date", "text" or "ignored", where the inferred role is wrong.
-        validation: rows to tune on in place of folds, like `data`, or a pair (X, y).
+        validation: rows to tune on in place of folds, like `data`, or (X, y), or (X, y, groups).
         test: test rows, likewise. By default a fifth of `data`.
         nested: whether to score by nested cross-validation. By default, small data is.
         refit: after the test, fit the chosen model to all rows.
@@ -78,70 +79,47 @@ def fit(
     everything = training_examples(data, target, asides, reading, task, notes)
     task = task or infer_task(everything.y, most_classes=10 if everything.target else 100)
     y, classes, codes = choices.checked_target(everything.y, task, tested=test is None)
-    training = everything = replace(everything, y=y)
+    everything = replace(everything, y=y)
     if nested is None:
-        nested = test is None and validation is None and choices.is_small(len(y), everything.layout)
-    testing = None
-    if test is None and not nested:
-        kept, held_out = hold_out(len(y), codes, everything.layout, seed)
-        training, testing = everything[kept], everything[held_out].compact()
+        nested = test is None and validation is None and is_small(len(y), everything.layout)
+    parts = Parts.of(everything, codes, test is None and not nested, seed)
     if options.get("cv", "loo") != "loo":
-        training.layout.require_folds(options["cv"], len(training.y))
+        parts.training.layout.require_folds(options["cv"], len(parts.training.y))
 
     # Encode. Given rows are read now, so that a fault in them does not waste a long fit.
     progress("Encoding")
-    encode = partial(
-        learn_features, reading=reading, roles=roles, n_scores=1 if classes is None else len(classes)
-    )
-    features = encode(training, notes=notes)
-    like, given = Expected(training.target, features.encoding, classes), {}
+    encode = partial(learn_features, reading=reading, roles=roles, classes=classes)
+    features = encode(parts.training, notes=notes)
     for name, source in {"validation": validation, "test": test}.items():
         if source is not None:
-            pair = source if isinstance(source, tuple) else (source, None)
-            given[name] = testing_examples(pair[0], pair[1], asides.named(), reading, like, notes)
-            notes += find_overlap(training.layout, given[name].layout, name)
-    testing = given.get("test", testing)
-    rows = {"train": len(training.y), "test": len(testing.y) if testing else 0, "dropped": everything.dropped}
-    rows["dropped"] += sum(part.dropped for part in given.values())
-    if test is None:
-        rows["dropped"] += len(y) - rows["train"] - rows["test"]
-    if validation is not None:
-        rows["validation"] = len(given["validation"].y)
-    if not (nested or refit):
-        del training, everything  # The table takes more memory than its features.
+            parts.give(
+                name, source, asides, reading, Expected(everything.target, features.encoding, classes), notes
+            )
+    rows, method = parts.counts(), parts.method(options.get("cv"), refit)
+    if method.saved == "scored":
+        del parts.training, everything  # The table takes more memory than its features.
 
     # Choose and fit.
     losses = losses or list(choices.RIVALS[task] if loss == "auto" else [choices.DEFAULT_LOSS[task]])
-    search = Search(losses, degree, options, given.get("validation"), progress)
+    search = Search(losses, degree, options, parts.given.get("validation"), progress)
     chosen = final = select(search, features)
-    trial = Trial(chosen.model.classes)
 
     # Test, once.
-    if testing:
-        trial.add(chosen.model, testing, features)
+    trial = Trial(chosen.model.classes)
+    if parts.testing:
+        trial.add(chosen.model, parts.testing, features)
     else:
         nest(trial, everything, Folds(len(y), FOLDS, codes, everything.layout, seed), encode, search)
     forecast, trivial = trial.close(notes)
-    verdict = chosen.verdict(forecast, trivial) if trivial else None
 
     if refit and not nested:
-        features = encode(everything, notes=[])
-        for part in given.values():  # A class that was not tested is not added.
+        features = encode(everything)
+        for part in parts.given.values():  # A class that training lacked is not added.
             features = features.followed_by(
-                part[np.isin(part.y, classes)].compact() if classes is not None else part
+                part if classes is None else part[np.isin(part.y, classes)].compact()
             )
         final = select(search.settled_on(chosen), features)
     inputs = [os.path.abspath(path) for source in (data, validation, test) for path in expand_paths(source)]
-    method = Method(
-        test="nested" if nested else "holdout" if test is None else "given",
-        validation="given"
-        if "validation" in given
-        else "leave-one-out"
-        if options.get("cv") == "loo"
-        else "cross-validation",
-        split=" and ".join(["group"] * (group is not None) + ["time"] * (time is not None)) or "random",
-        saved="refit" if nested or refit else "scored",
-    )
     return Study(
         model=replace(final.model, origin=replace(final.model.origin, inputs=inputs)),
         rows=rows,
@@ -149,7 +127,7 @@ def fit(
         trivial=trivial,
         warnings=list(dict.fromkeys(notes + chosen.trained.warnings + final.trained.warnings)),
         method=method,
-        verdict=verdict,
+        verdict=chosen.verdict(forecast, trivial) if trivial else None,
         tuning=chosen.trained.tuning,
         ranking=chosen.ranking,
         call=call,

@@ -33,8 +33,8 @@ from taut.training.calibration import calibrate, fit_rows, out_of_fold
 # A degree may add nothing where the next one does, as for an odd function.
 _PATIENCE = 2
 _JUDGED_ROWS = 5000
-# Past this, one fold's learning curve is as good as the mean of all.
-_ONE_FOLD_ROWS = 100_000
+# Past so many rows × classes, a learning curve of all folds is slow, and one fold will do.
+_ONE_FOLD_SCORES = 100_000
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Candidate:
 
             return None if model is None else (error(fitted, model), error(held_out, model))
 
-        one = len(pool.y) > _ONE_FOLD_ROWS or pool.layout.times is not None
+        one = len(pool.y) * len(like.coef) > _ONE_FOLD_SCORES or pool.layout.times is not None
         label = "error_rate" if settings.classifies else metric
         return trace_curve(
             errors, [self.folds[-1]] if one else self.folds, SHARES, label, settings.random_state

@@ -68,5 +68,5 @@ def nest(
         if trial.classes is not None and len(present := np.unique(training.y)) == 1:
             trial.add_one_class(present, testing)
         else:
-            features = encode(training, notes=[])
+            features = encode(training)
             trial.add(select(replace(search, progress=lambda _: None), features).model, testing, features)
