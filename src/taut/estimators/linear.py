@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 from taut import solvers
 from taut.errors import ConvergenceWarning, UsageError
-from taut.estimators.base import _CHECKS, Classifier, Estimator
+from taut.estimators.base import Classifier, Estimator
 from taut.model import Model
 from taut.model.scoring import matrix_scores
 from taut.training import LOSSES, Settings, Trained, train
@@ -44,6 +44,7 @@ def _settings(estimator: Any, X: Any, y: np.ndarray) -> Settings:
         from taut.objective.custom import OwnLoss
 
         options["loss"] = OwnLoss(loss, getattr(loss, "classifies", classifies))
+    options["standardize"] = estimator._standardized(options["standardize"])
     settings = Settings(**options)
     if settings.classifies != classifies:
         suited = ", ".join(name for name, entry in LOSSES.items() if entry.classifies == classifies)
@@ -61,7 +62,7 @@ def _train(
 
         start = Initial(coef, intercept)
     if isinstance(validation, tuple | list) and validation:
-        validation = (validate_data(estimator, validation[0], reset=False, **_CHECKS), *validation[1:])
+        validation = (estimator._features(validation[0]), *validation[1:])
     trained = train(X, y, settings, sample_weight, names=names, start=start, validation=validation)
     _note(estimator, trained)
     return trained
@@ -199,12 +200,12 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
 
     def _keep(self, model: Model, y_dimensions: int) -> None:
         rows = slice(None) if y_dimensions > 1 else 0
-        self.model_, self.coef_, self.intercept_ = model, model.coef[rows], model.intercept[rows]
+        self.model_ = self._with_encoding(model)
+        self.coef_, self.intercept_ = model.coef[rows], model.intercept[rows]
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's value, shaped as y was."""
-        rows = self._rows(X)
-        predictions = self.model_.predict(rows)
+        predictions = self._scores(X)
         return predictions.reshape(len(predictions), -1) if self.coef_.ndim == 2 else predictions
 
 

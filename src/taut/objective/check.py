@@ -94,12 +94,14 @@ def _differences(
     values_at: Callable[[np.ndarray], np.ndarray], x: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each coordinate, the central difference that is most to be trusted, and how far off it may be."""
-    slopes, blurs = [], []
+    slopes, blurs, middle = [], [], values_at(x)
     for step in _STEPS:
         up, down = x + step * (np.abs(x) + 1.0), x - step * (np.abs(x) + 1.0)
         above, below = values_at(up), values_at(down)
         slopes.append((above - below) / (up - down))
-        blurs.append(_ROUNDING * (np.abs(above) + np.abs(below)) / (up - down))
+        # Rounding blurs the values, and also the middle of the step.
+        sizes = np.abs(above) + np.abs(below) + np.abs(above + below - 2.0 * middle) / step
+        blurs.append(_ROUNDING * sizes / (up - down))
     # A difference is in doubt by its rounding, and by how much it changes at the next step.
     measured, doubts = np.array(slopes[1:]), np.abs(np.diff(slopes, axis=0)) + blurs[1:]
     best = np.argmin(np.where(np.isfinite(doubts), doubts, np.inf), axis=0)[None]

@@ -10,7 +10,7 @@ import numpy as np
 from taut.errors import DataError, UsageError
 from taut.matrix.parallel import using_threads
 from taut.model import Model
-from taut.solvers.textbook.sgd import Memory
+from taut.solvers.textbook.sgd_epochs import Memory
 from taut.training.lesson import Lesson
 from taut.training.settings import Settings
 from taut.training.stepwise import Run

@@ -7,7 +7,7 @@ import numpy as np
 
 from taut.objective.problem import Point, Problem
 from taut.solvers.textbook.method import Iterate, Start
-from taut.solvers.textbook.rates import FirstOrder, Frame, is_smooth, typical_bend
+from taut.solvers.textbook.rates import FirstOrder, Frame, depth, is_smooth, typical_bend
 
 _GROWTH, _HALVINGS = 1.25, 60
 
@@ -49,7 +49,9 @@ class GradientDescent(FirstOrder):
 
     def _at_own_rate(self, problem: Problem, start: Start) -> Iterator[tuple[Point, int]]:
         point, velocity, smooth = start.point, problem.zeros(), is_smooth(problem)
-        frame = Frame.standard(problem, start.moments, typical_bend(problem, point.force, point.objective))
+        frame = Frame.standard(
+            problem, start.moments, typical_bend(problem, point.force, depth(problem, point))
+        )
         rate, longest = 1.0, 0.0
         for step, factor in enumerate(self.factors(np.arange(self.steps), self.steps), 1):
             # At a kink no step may lead down, so one that is short enough is taken even if it leads up.

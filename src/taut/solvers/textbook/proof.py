@@ -10,7 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from taut.objective.bounds import allowing_for_rounding, dual_plane, lower_bound, rounding_allowance
+from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound, rounding_allowance
 from taut.objective.custom import OwnLoss, ZeroOne
 from taut.objective.problem import Problem
 from taut.solvers.choose import solve
@@ -21,7 +21,9 @@ from taut.solvers.textbook.newton import newton_steps
 
 # The proof may take half of the run's passes, and this many nanoseconds' worth more.
 _ALLOWANCE = 2e7
-_ROUGH = 1e-3
+_ROUGH, _MARGIN = 1e-3, 1e-9
+# With fewer passes than this on sparse rows, the run's own derivatives make as good a dual point.
+_SPARSE_PASSES = 10
 _NEWTON_STEPS = 50
 
 
@@ -32,6 +34,9 @@ def prove(problem: Problem, last: Iterate, tol: float) -> float:
     if isinstance(problem.loss, OwnLoss):
         return _from_conjugate(replace(problem, loss=replace(problem.loss, derivatives=2)), last.theta)
     effort = Effort(problem.matrix.entries, 0.5 * last.passes + _ALLOWANCE / pass_cost(problem))
+    if problem.matrix.sparse and effort.limit < _SPARSE_PASSES:
+        slopes = problem.loss.evaluate(problem.targets, problem.matrix.scores(last.theta))[1]
+        return (1.0 - _MARGIN) * lower_bound(problem, dual_plane(problem, last.theta, held(slopes)))
     try:
         found = solve(problem, None, _ROUGH, effort)
         lower = found.lower
@@ -41,7 +46,9 @@ def prove(problem: Problem, last: Iterate, tol: float) -> float:
         return 0.0
     # Only a run that fits exactly needs the further pass that would show it.
     return (
-        lower if lower < (1.0 - 1e-9) * last.objective and lower > 1e-20 else _settled(problem, last, lower)
+        lower
+        if lower < (1.0 - _MARGIN) * last.objective and lower > 1e-20
+        else _settled(problem, last, lower)
     )
 
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from taut.errors import UsageError
+from taut.objective.custom import OwnLoss
 from taut.objective.losses import Logistic, Softmax, term_of
-from taut.objective.problem import Problem
+from taut.objective.problem import Point, Problem
 from taut.solvers.textbook.method import Method, Moments, Start, is_between
 
 # The rate's multiple, from the steps already taken and the steps in all.
@@ -37,14 +38,22 @@ class Frame(NamedTuple):
         return cls(centres, np.ones(len(centres)))
 
     @classmethod
-    def standard(cls, problem: Problem, moments: Moments, bend: float, centred: bool = True) -> "Frame":
-        """As if the columns were standardised, for a loss of curvature `bend`."""
+    def standard(
+        cls, problem: Problem, moments: Moments, bend: float, most_centred: float = math.inf
+    ) -> "Frame":
+        """As if the columns were standardised, for a loss of curvature `bend`.
+
+        If not all may be centred, those are that gain most by it.
+        """
         matrix, (means, variances) = problem.matrix, moments()
         centres, squares = np.zeros(matrix.width), np.ones(matrix.width)
-        if centred and matrix.intercept:
-            centres[:-1], squares[:-1] = means, variances
-        else:
-            squares[: matrix.n_columns] = variances + means**2
+        if matrix.intercept and most_centred >= len(means):
+            centres[:-1] = means
+        elif matrix.intercept and most_centred:
+            gains = means**2 / (bend * variances + problem.l2[:-1] + 1e-300)
+            chosen = np.argpartition(-gains, count := int(most_centred))[:count]
+            centres[chosen] = means[chosen]
+        squares[: len(means)] = variances + (means - centres[: len(means)]) ** 2
         curvatures = bend * squares + problem.l2
         return cls(centres, np.where(curvatures > 0.0, 1.0 / curvatures, 0.0))
 
@@ -76,11 +85,29 @@ class Frame(NamedTuple):
         return 1.0 / (bend * (steepest + total / batch_size) + float((problem.l2 * self.shares).max()) or 1.0)
 
 
-def typical_bend(problem: Problem, force: float, objective: float) -> float:
-    """The curvature of a parabola with the loss's height and slope, which a kinked loss has too."""
+def depth(problem: Problem, point: Point) -> float:
+    """How far the objective might fall.
+
+    A user's loss may have any constant added, so its depth is judged from how soon its slope halves.
+    """
+    if not isinstance(problem.loss, OwnLoss):
+        return point.objective
+    y, scores = problem.targets, problem.matrix.scores(point.theta)
+    slopes, low, high = problem.loss.call("derivative", y, scores), -64.0, 64.0
+    while high - low > 1.0:
+        middle = 0.5 * (low + high)
+        later = problem.loss.call("derivative", y, scores - 2.0**middle * slopes)
+        low, high = (
+            (middle, high) if np.vdot(later, slopes) > 0.5 * np.vdot(slopes, slopes) else (low, middle)
+        )
+    return point.force * 2.0**low
+
+
+def typical_bend(problem: Problem, force: float, fall: float) -> float:
+    """The curvature of a parabola with the loss's slope and `depth`, which a kinked loss has too."""
     if problem.quadratic:
         return 1.0
-    bend = force / (2.0 * abs(objective)) if objective else 0.0
+    bend = force / (2.0 * fall) if fall else 0.0
     return bend if 0.0 < bend < math.inf else 1.0
 
 
@@ -136,7 +163,7 @@ class FirstOrder(Method):
 
     def divergence(self, problem: Problem, start: Start) -> UsageError:
         """The error for a run that diverged."""
-        bend = typical_bend(problem, start.point.force, start.point.objective)
+        bend = typical_bend(problem, start.point.force, depth(problem, start.point))
         bend = problem.loss.stiffness * (1 + problem.loss.joint) if is_smooth(problem) else bend
         rate = Frame.of_user(problem).stable_rate(problem, bend, getattr(self, "batch_size", math.inf))
         return UsageError(

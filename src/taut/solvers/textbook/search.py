@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from taut.errors import UsageError
+from taut.objective.custom import ZeroOne
 from taut.objective.problem import Problem
 from taut.solvers.span import span_of
 from taut.solvers.textbook.method import Iterate, Method, Start, is_between
 
 MOST_COEFFICIENTS = 1000
-_COLDEST, _ACCEPTED = 1e-7, 0.25
-_ROUND = 10
+_COLDEST, _ACCEPTED = 1e-8, 0.3
+_ROUND, _ROOM = 10, 9.0
 
 
 class _Space:
@@ -35,11 +36,16 @@ class _Space:
         self._axes = math.sqrt(height) * span_of(problem, height / reach**2).basis.T
         self.size = problem.outputs * len(self._axes)
         self.passes = 0
+        # Mistakes are the same at any scale. Adrift at a large one, no move would turn the boundary.
+        self.counts = isinstance(problem.loss, ZeroOne)
+        self._room = _ROOM * self.size if self.counts else math.inf
 
     def theta(self, move: np.ndarray) -> np.ndarray:
         return self._origin + move.reshape(len(self._origin), len(self._axes)) @ self._axes
 
     def objective(self, move: np.ndarray) -> float:
+        if move @ move > self._room:
+            return math.inf
         self.passes += 1
         value = self._problem.evaluate(self.theta(move)).objective
         return math.inf if math.isnan(value) else value
@@ -58,7 +64,7 @@ class Annealing(Method):
     """
 
     steps: int = 10_000
-    temperature: float = 0.1
+    temperature: float = 1.0
     check_every: int | None = field(default=100, kw_only=True)
 
     derivatives = 0
@@ -72,15 +78,17 @@ class Annealing(Method):
         space, rng = _Space(problem, start), start.rng
         here, height, stride = np.zeros(space.size), start.point.objective, 0.3
         best, lowest = start.point.theta, height
-        warmth = self.temperature / max(space.size, 1) * np.geomspace(1.0, _COLDEST, self.steps)
+        coldest = 1.0 / problem.live_rows if space.counts else _COLDEST  # One mistake is the least rise.
+        warmth = self.temperature / max(space.size, 1) * np.geomspace(1.0, coldest, self.steps)
         for step, share in enumerate(warmth.tolist(), 1):
-            there = here + stride * rng.standard_normal(space.size)
+            # Heavy tails: now and then a leap, out of a local minimum.
+            there = here + stride * rng.standard_cauchy() * rng.standard_normal(space.size)
             value = space.objective(there)
             if accepted := value - height <= share * abs(lowest) * rng.exponential():
                 here, height = there, value
             if value < lowest:
                 best, lowest = space.theta(there), value
-            stride = min(stride * math.exp(0.1 * (accepted - _ACCEPTED)), 10.0)
+            stride = min(stride * math.exp(0.1 * (accepted - _ACCEPTED)), 1.0)
             yield Iterate(step, space.passes, best, lowest)
 
 
@@ -108,7 +116,7 @@ class Genetic(Method):
         from scipy.optimize import OptimizeResult, differential_evolution
 
         space = _Space(problem, start)
-        members = start.rng.normal(scale=2.0, size=(self.population or 20 + 4 * space.size, space.size))
+        members = start.rng.normal(size=(self.population or 20 + 4 * space.size, space.size))
         members[0] = 0.0
         bred: list[Iterate] = []
 
@@ -125,6 +133,7 @@ class Genetic(Method):
                 space.objective,
                 np.column_stack([members[0] - room, members[0] + room]),
                 maxiter=min(_ROUND, self.generations - done),
+                strategy="currenttobest1bin",  # Less greedy than the default, among local minima.
                 init=members,
                 tol=1e-13,
                 polish=False,

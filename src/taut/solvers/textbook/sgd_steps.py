@@ -14,6 +14,7 @@ from taut.objective.compiled import evaluate
 # move(mover, storage, state, rows, slopes, rate, time): take one step.
 slopes, move = method("slopes"), method("move")
 _LOOK_AHEAD = 6
+_LITTLE, _LEAST_SCALE = 0.01, 1e-100
 
 
 class State(NamedTuple):
@@ -25,6 +26,7 @@ class State(NamedTuple):
     momentum: float
     l1: np.ndarray
     intercept: bool
+    scale: np.ndarray  # One number, which multiplies all of θ but the intercept.
 
 
 class EachOutput(NamedTuple):
@@ -101,46 +103,99 @@ class AllColumns(NamedTuple):
                     state.lag[k, j] += time * g[j]
 
 
-class TouchedColumns(NamedTuple):
-    """A step that costs the rows' non-zeros. A column that one row in m touches then pays m rows' penalty.
+class ScaledColumns(NamedTuple):
+    """The step for long sparse rows: w is held as `scale`·θ, so that its decay costs one product.
 
-    `columns` holds each one's share of the rate, and its L2 weight times m. The state's L1 includes m too.
-    The penalty is applied implicitly, so that no size of it can overshoot.
+    Most columns decay at the rate times `decay`. The `others` are `spared` a share of that, which is given
+    back whenever it comes to a little. Only the `centred` columns have `centres`.
     """
 
-    columns: np.ndarray
+    shares: np.ndarray
+    centred: np.ndarray
+    centres: np.ndarray
+    decay: float
+    others: np.ndarray
+    spared: np.ndarray
+    recent: np.ndarray  # One number: what the scale has been multiplied by since then.
 
     def move(self, storage: Any, state: Any, rows: np.ndarray, u: np.ndarray, rate: float, time: int) -> None:
-        plain = len(state.velocity) + len(state.lag) + len(state.l1) == 0
-        row_rate, count = rate / len(rows), len(rows)
-        for r in range(len(rows)):
-            first, stop = line(storage, rows[r])
-            for k in range(len(state.theta)):
-                w, slope = state.theta[k], u[r, k] * count
-                if plain:
+        _add_centre(self, state, 1.0)
+        factor = 1.0 - rate * self.decay or _LEAST_SCALE
+        state.scale[0] *= factor
+        self.recent[0] *= factor
+        if self.recent[0] < 1.0 - _LITTLE:
+            _give_back(self, state)
+        for k in range(len(state.theta)):
+            w, total, scaled_rate = state.theta[k], 0.0, rate / state.scale[0]
+            for r in range(len(rows)):
+                if u[r, k] != 0.0:
+                    amount, (first, stop) = scaled_rate * u[r, k], line(storage, rows[r])
                     for position in range(first, stop):
                         j, value = entry(storage, rows[r], position)
-                        own_rate = row_rate * self.columns[j, 0]
-                        w[j] = (w[j] - own_rate * slope * value) / (1.0 + own_rate * self.columns[j, 1])
-                else:
-                    for position in range(first, stop):
-                        j, value = entry(storage, rows[r], position)
-                        _touch(self.columns, state, k, j, slope * value, row_rate, time)
-                if state.intercept:
-                    _touch(self.columns, state, k, uint64(len(w) - 1), slope, row_rate, time)
+                        w[j] -= amount * value * self.shares[j]
+                    total += u[r, k]
+            for place, j in enumerate(self.centred):
+                w[j] += scaled_rate * total * self.centres[place] * self.shares[j]
+            w[-1] -= rate * total * self.shares[-1] * state.intercept
+        _add_centre(self, state, -1.0)
 
 
 @inline
-def _touch(columns: np.ndarray, state: Any, k: int, j: int, slope: float, rate: float, time: int) -> None:
-    rate, before, kept = rate * columns[j, 0], state.theta[k, j], 0.0
+def _add_centre(mover: Any, state: Any, sign: float) -> None:
+    """Add the score at the centres to the intercept, or take it off."""
+    for k in range(len(state.theta)):
+        score = 0.0
+        for place, j in enumerate(mover.centred):
+            score += mover.centres[place] * state.theta[k, j]
+        state.theta[k, -1] += sign * state.scale[0] * score
+
+
+@inline
+def _give_back(mover: Any, state: Any) -> None:
+    lost, mover.recent[0] = 1.0 / mover.recent[0] - 1.0, 1.0
+    for k in range(len(state.theta)):
+        for place, j in enumerate(mover.others):
+            state.theta[k, j] *= 1.0 + mover.spared[place] * lost
+    if abs(state.scale[0]) < _LEAST_SCALE:
+        for k in range(len(state.theta)):
+            for column in range(state.theta.shape[1] - state.intercept):
+                state.theta[k, column] *= state.scale[0]
+        state.scale[0] = 1.0
+
+
+class TouchedColumns(NamedTuple):
+    """The same with momentum, averaging or L1: a column moves only when a row touches it.
+
+    One that a row in m touches then pays m rows' penalty, implicitly, so that no size of it can overshoot.
+    `l2` and the state's `l1` include m.
+    """
+
+    shares: np.ndarray
+    l2: np.ndarray
+
+    def move(self, storage: Any, state: Any, rows: np.ndarray, u: np.ndarray, rate: float, time: int) -> None:
+        for r in range(len(rows)):
+            first, stop = line(storage, rows[r])
+            for k in range(len(state.theta)):
+                slope, last = u[r, k] * len(rows), uint64(len(self.shares) - 1)
+                for position in range(first, stop):
+                    j, value = entry(storage, rows[r], position)
+                    _touch(self, state, k, j, slope * value, rate / len(rows), time)
+                if state.intercept:
+                    _touch(self, state, k, last, slope, rate / len(rows), time)
+
+
+@inline
+def _touch(mover: Any, state: Any, k: int, j: int, slope: float, rate: float, time: int) -> None:
+    rate, before, kept = rate * mover.shares[j], state.theta[k, j], 0.0
     if len(state.velocity):
         kept = state.momentum * state.velocity[k, j]
     after = before - rate * (kept + slope)
     if len(state.l1):
         after = _shrunk(after, rate * state.l1[j])
-    state.theta[k, j] = after = after / (1.0 + rate * columns[j, 1])
+    state.theta[k, j] = after = after / (1.0 + rate * mover.l2[j])
     if len(state.velocity):
-        state.velocity[k, j] = kept + slope + columns[j, 1] * after
+        state.velocity[k, j] = kept + slope + mover.l2[j] * after
     if len(state.lag):
         state.lag[k, j] += time * (after - before)
 
@@ -153,7 +208,7 @@ def _shrunk(value: float, amount: float) -> float:
 @inline
 def _score(storage: Any, state: Any, i: int, z: np.ndarray) -> None:
     for k in range(len(z)):
-        z[k] = dot_row(storage, i, state.theta[k]) + state.theta[k, -1] * state.intercept
+        z[k] = dot_row(storage, i, state.theta[k]) * state.scale[0] + state.theta[k, -1] * state.intercept
 
 
 @lean_kernel
