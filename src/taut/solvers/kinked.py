@@ -66,6 +66,8 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
         effort.spend(problem)
         best = min(measure(problem, found.theta), best, key=lambda point: point.objective)
         solution = Solution(best.theta, best.objective, max(lower, found.lower))
+        if found.gap == 0.0:  # An exact fit, whose objective is rounding and so differs from pass to pass.
+            solution.lower = allowing_for_rounding(problem, best, solution.lower)
         done = solution.gap <= max(tol, 1e-12) or effort.exhausted or len(rows) == problem.live_rows
         if not done:
             errors = errors_at(problem, found.theta)
@@ -76,14 +78,13 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
             solution.multipliers[:, rows] = found.multipliers
             return solution
         if hard:
-            distances = _distances(problem, errors)
-            if (
-                found.lower > 1.001 * lower and crossed.any()
-            ):  # Only while it rises, so that the loop cannot cycle.
-                kept &= (distances < 0.1) | _nearest(distances, count)
+            distances, count = _distances(problem, errors), count * 3 // 2
+            if found.lower > 1.001 * lower:  # Only while it rises, so that the loop cannot cycle.
+                kept &= _nearest(np.where(kept, distances, math.inf), count // 2) | (distances < 0.1)
+            kept |= _nearest(np.where(kept, math.inf, distances), count // 2)
+        elif crossed.any():
+            kept |= _nearest(np.where(crossed, distances, math.inf), len(rows))
         lower = solution.lower
-        if crossed.any():
-            kept |= _nearest(np.where(crossed, distances, math.inf), len(rows) // (1 + hard))
         if not crossed.any() or (found.gap > max(tol, 0.01) and found.objective >= 0.0):
             kept |= _nearest(distances, 2 * len(rows))
 

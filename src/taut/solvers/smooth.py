@@ -142,7 +142,10 @@ def solve_smooth(
         ):
             lower = max(lower, prover.bound(stepper, 1.0))
             break
-    return _conclude(stepper, lower, prover.measured(), polish)
+    solution = _conclude(stepper, lower, prover.measured(), polish)
+    if give_up and solution.gap > max(tol, 1e-11) and not effort.exhausted:
+        raise TooSharp
+    return solution
 
 
 def _estimate(stepper: Stepper, tol: float, give_up: bool) -> Solution:

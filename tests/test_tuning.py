@@ -1,0 +1,103 @@
+"""Cross-validation against refitting each fold from scratch."""
+
+import numpy as np
+import pytest
+from reference import REGRESSION, objective
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, LeaveOneOut, TimeSeriesSplit
+from test_optimum import data_for, estimator_for
+
+import taut
+
+ALPHAS = [1.0, 0.1, 0.01, 0.001]
+
+
+def refitted_scores(estimator, X, y, weights, splitter):
+    scores = []
+    for training, held_out in splitter.split(X):
+        for alpha in ALPHAS:
+            fitted = (
+                clone(estimator)
+                .set_params(alpha=alpha, tol=1e-9)
+                .fit(X[training], y[training], weights[training])
+            )
+            if estimator.loss == "hinge":
+                ranks = fitted.decision_function(X[held_out])
+                scores.append(-roc_auc_score(y[held_out], ranks, sample_weight=weights[held_out]))
+            else:
+                scores.append(
+                    objective(fitted.set_params(alpha=0.0), X[held_out], y[held_out], weights[held_out])
+                )
+    return np.reshape(scores, (-1, len(ALPHAS)))
+
+
+@pytest.mark.parametrize("splitter", [KFold(4), TimeSeriesSplit(3)])
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
+@pytest.mark.parametrize(
+    ("loss", "classes"),
+    [("squared", 2), ("huber", 2), ("absolute", 2), ("logistic", 2), ("logistic", 3), ("hinge", 2)],
+)
+def test_fold_scores_are_those_of_separate_fits(loss, classes, l1_ratio, splitter):
+    X, y = data_for(loss, 600, 6, classes)
+    X, weights = X * [1, 10, 100, 1, 1, 1] + 500, np.random.default_rng(0).integers(1, 4, 600).astype(float)
+    estimator = estimator_for(loss, alpha=ALPHAS, l1_ratio=l1_ratio, standardize=True, cv=splitter).fit(
+        X, y, weights
+    )
+    expected = refitted_scores(estimator, X, y, weights, splitter)
+    informative = slice(bool(l1_ratio) and loss == "hinge", None)  # An empty model ranks by rounding.
+    np.testing.assert_allclose(estimator.cv_scores_[:, informative], expected[:, informative], rtol=2e-3)
+    assert estimator.certificate_.converged
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (15, 30)])
+def test_the_leave_one_out_shortcut_is_exact(shape):
+    X, y = data_for("squared", *shape)
+    estimator = taut.LinearRegressor(alpha=ALPHAS, cv="loo").fit(X, y)
+    expected = refitted_scores(estimator, X, y, np.ones(len(y)), LeaveOneOut())
+    np.testing.assert_allclose(estimator.cv_scores_, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("scale", [1e-4, 1.0, 1e5])
+@pytest.mark.parametrize("loss", ["squared", "quantile", "logistic", "squared_hinge"])
+def test_the_automatic_grid_holds_the_best_alpha_inside_it(loss, scale, l1_ratio):
+    X, y = data_for(loss, 200, 40)
+    estimator = estimator_for(loss, alpha="auto", l1_ratio=l1_ratio).fit(X * scale, y)
+    assert estimator.alphas_[-1] < estimator.alpha_ < estimator.alphas_[0]
+    assert estimator.cv_scores_.shape == (5, len(estimator.alphas_))
+    assert estimator.score(X * scale, y) > (0.1 if loss in REGRESSION else 0.7)
+
+
+def test_the_grid_widens_upwards_for_pure_noise():
+    rng = np.random.default_rng(0)
+    estimator = taut.LinearRegressor(alpha="auto").fit(rng.normal(size=(300, 5)), rng.normal(size=300))
+    assert estimator.alpha_ > 1000
+    assert np.abs(estimator.coef_).max() < 1e-4
+
+
+def test_one_standard_error_takes_the_largest_alpha_within_it():
+    X, y = data_for("squared", 100, 20)
+    best, cautious = (
+        taut.LinearRegressor(alpha="auto", alpha_rule=rule).fit(X, y) for rule in ("best", "1se")
+    )
+    means, at = best.cv_scores_.mean(axis=0), np.flatnonzero(best.alphas_ == best.alpha_)[0]
+    limit = means[at] + best.cv_scores_[:, at].std(ddof=1) / np.sqrt(5)
+    assert cautious.alpha_ == best.alphas_[means <= limit].max() > best.alpha_
+
+
+@pytest.mark.parametrize("multiclass", ["joint", "ovr", "ovo"])
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_a_class_missing_from_a_fold_is_left_out_of_it(loss, multiclass):
+    X, y = data_for(loss, 60, 3, classes=3)
+    y[0] = 3
+    fitted = taut.LinearClassifier(loss, alpha="auto", multiclass=multiclass).fit(X, y)
+    assert np.isfinite(fitted.cv_scores_).all()
+    assert len(fitted.classes_) == 4
+
+
+def test_a_margin_loss_is_not_tuned_to_a_model_that_only_ranks():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 1))
+    y = np.digitize(2 * x[:, 0] + 0.5 * rng.normal(size=150), [-1, 1])
+    assert taut.LinearClassifier("hinge", alpha="auto").fit(x, y).score(x, y) > 0.75
