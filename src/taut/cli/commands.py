@@ -11,6 +11,7 @@ from typer import Option
 
 import taut
 from taut.cli import console
+from taut.cli.demo import demo
 from taut.cli.options import (
     Data,
     Group,
@@ -307,6 +308,9 @@ def show(model: ModelFile, as_json: Json = False) -> None:
         console.show_json(model_as_dict(loaded))
     else:
         console.show(describe_model(loaded))
+
+
+app.command()(demo)
 
 
 def _check_output(output: str | None, *sources: Any) -> None:
