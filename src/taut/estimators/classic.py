@@ -65,7 +65,7 @@ class NaiveBayes(Classifier):
         kind: "bernoulli" asks only whether each feature is above zero. "multinomial" takes counts.
 
     Attributes:
-        coef_, intercept_, classes_, model_: as for `LinearClassifier`. Two classes have one row, their log odds.
+        coef_, intercept_, classes_, model_: as for `LinearClassifier`. Two classes give log odds.
     """
 
     def __init__(self, smoothing: float = 1.0, kind: str = "bernoulli") -> None:
@@ -79,7 +79,7 @@ class NaiveBayes(Classifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A weight of 2 is a repeated row, and 0 a removed one."""
-        if not (isinstance(self.smoothing, Real) and 0 < self.smoothing < math.inf):  # type: ignore[operator]
+        if not (isinstance(self.smoothing, Real) and 0 < self.smoothing < math.inf):
             raise UsageError(f"smoothing must be a positive number, but it is {self.smoothing!r}.")
         if self.kind not in ("bernoulli", "multinomial"):
             raise UsageError(f"kind must be 'bernoulli' or 'multinomial', but it is {self.kind!r}.")

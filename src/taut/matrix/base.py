@@ -207,7 +207,7 @@ class Matrix(ABC):
         return np.sum(spread(band_products, [bands[first::shares] for first in range(shares)]), axis=0)
 
     def sweep_rows(self, log_most: int = 30) -> int:
-        """Rows to a block for a compiled loop that copies nothing: a few milliseconds, so that Ctrl-C is heard."""
+        """Rows to a block for a compiled loop: a few milliseconds' worth, so that Ctrl-C is heard."""
         if not self.compiled:
             return self.block_rows()
         return min((self.n_rows << 24) // (self.entries + 1) + 1, 1 << log_most)

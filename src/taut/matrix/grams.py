@@ -42,7 +42,7 @@ def narrow_gram(
 
 @inline
 def add_products(left: np.ndarray, right: np.ndarray, out: np.ndarray, upper: bool) -> None:
-    """out += leftᵀ·right, in squares of eight by eight that stay in registers. Widths are multiples of eight."""
+    """out += leftᵀ·right, in 8 × 8 squares that stay in registers. Widths are multiples of 8."""
     for j in range(0, len(out), LANES):
         for k in range(j if upper else 0, out.shape[1], LANES):
             g0, g1, g2, g3 = load(out[j], k), load(out[j + 1], k), load(out[j + 2], k), load(out[j + 3], k)

@@ -22,7 +22,7 @@ Multipliers = Callable[[Block], np.ndarray]
 
 
 class Plane(NamedTuple):
-    """A plane below the data term: its height at `theta`, its slope, and what rounding leaves of the slope."""
+    """A plane below the data term: its height at `theta`, its slope, and the slope's rounding error."""
 
     theta: np.ndarray
     height: float

@@ -64,7 +64,7 @@ class Problem:
 
     @cached_property
     def has_free_features(self) -> bool:
-        return np.count_nonzero(self.free) > self.matrix.intercept
+        return int(np.count_nonzero(self.free)) > self.matrix.intercept
 
     @cached_property
     def live_rows(self) -> int:
@@ -190,7 +190,7 @@ class Problem:
         return replace(part, unit=self.unit * self.mass / part.mass)
 
     def minorant(self, part: "Problem", point: Point) -> tuple["Problem", Point]:
-        """The problem with the rows outside `part` replaced by their tangents at `point`, and that point on it.
+        """The problem with rows outside `part` replaced by their tangents at `point`, and that point.
 
         Losses are convex, so a lower bound on the minorant is one on this problem.
         """

@@ -11,7 +11,7 @@ from taut.objective.kinks import piece
 from taut.objective.problem import Problem
 from taut.solvers.hessian import coupled_gram, output_grams
 from taut.solvers.metrics import Factor, Gram
-from taut.solvers.span import Span, span_of
+from taut.solvers.span import Span, span_of, upper_factor
 
 # Above this many numbers, a Newton system that Cholesky cannot factorise is damped and not given to QR.
 _QR_ENTRIES = 1 << 23
@@ -22,7 +22,8 @@ class Terms:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, term = problem, piece(problem)
-        self.loss: Any = problem.loss
+        loss: Any = problem.loss
+        self.loss = loss
         self.shape = (problem.outputs - problem.loss.joint, problem.matrix.n_rows)
         self.count = self.shape[0] * self.shape[1]
         self.penalised = np.flatnonzero(0.0 if problem.l1 is None else problem.l1)
@@ -41,7 +42,7 @@ class Terms:
         self.widths = (
             np.concatenate([np.full(self.count, term.width), np.zeros(extra)]) if term.width else 0.0
         )
-        at_zero = self.loss.errors(problem.targets, np.zeros((problem.outputs, self.shape[1])))
+        at_zero = loss.errors(problem.targets, np.zeros((problem.outputs, self.shape[1])))
         self.at_zero = np.concatenate([at_zero.ravel(), np.zeros(extra)])
 
     def of_rows(self, vector: np.ndarray) -> np.ndarray:
@@ -72,7 +73,7 @@ class Systems:
     def __init__(self, terms: Terms) -> None:
         self.terms, self.problem = terms, terms.problem
         self.span: Span | None = None
-        self.first_diagonal: np.ndarray | None = None
+        self.first_diagonal: Any = None
 
     def solver(self, curvatures: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         problem, terms, first = self.problem, self.terms, self.first_diagonal is None
@@ -127,5 +128,5 @@ class Systems:
             by_output = self.terms.loss.from_terms(problem.targets, chosen[:, None] * np.sqrt(curvatures))
             parts.append((by_output.T[:, :, None] * design[:, None]).reshape(n_rows, -1))
         rows = np.vstack(parts)
-        upper = np.linalg.qr(rows[np.argsort(-np.abs(rows).max(axis=1))], mode="r")
+        upper = upper_factor(rows[np.argsort(-np.abs(rows).max(axis=1))])
         return Factor(upper.T, np.ones(len(upper)), 1.0)

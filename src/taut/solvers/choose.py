@@ -1,6 +1,7 @@
 """The one function that picks a method for a problem."""
 
 import math
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -32,53 +33,47 @@ def solve(
     matrix, term = problem.matrix, term_of(problem.loss)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
     kinked = term is not None and term.width == 0.0
-    features_in_span = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
-    wide = problem.l1 is None and features_in_span > max(2 * problem.live_rows, 100)
-    # The order of the Newton systems. An L1 penalty keeps them to its working set.
-    order = problem.outputs * (problem.live_rows if wide else matrix.width)
-    factorable = order**2 <= LARGEST_HESSIAN or problem.l1 is not None
+    penalised = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
+    wide = problem.l1 is None and penalised > max(2 * problem.live_rows, 100)
+    order = problem.outputs * (problem.live_rows if wide else matrix.width)  # Of a Newton system.
+    factorable = order**2 <= LARGEST_HESSIAN
+    solve_reduced = partial(_solve_reduced, tol=tol, effort=effort, polish=polish)
 
-    if problem.quadratic and not polish:
-        inner = partial(_solve_reduced, tol=tol, effort=effort, polish=False)
-        if found := solve_from_moments(problem, start, effort, inner):
-            if found.gap <= tol or not effort.proof:
-                return found
-            start = Solution(found.theta, math.inf)
-    if epochs := _dual_epochs(problem, kinked, order if factorable else math.inf, polish):
+    if (
+        problem.quadratic
+        and not polish
+        and (found := solve_from_moments(problem, start, effort, solve_reduced))
+    ):
+        if found.gap <= tol or not effort.proof:
+            return found
+        start = Solution(found.theta, math.inf)
+    if epochs := _dual_epochs(problem, start, kinked, order if factorable else math.inf, polish):
         from taut.solvers.dual import ascend
 
-        # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
-        if not (start and isinstance(start.progress, Stepper)) and (
-            found := ascend(problem, start, tol, effort, epochs)
-        ):
+        if found := ascend(problem, start, tol, effort, epochs):
             if found.gap <= tol or effort.exhausted or epochs == math.inf:
                 return found
             start = Solution(found.theta, problem.evaluate(problem.zeros()).objective)
     if wide and problem.live_rows**2 <= LARGEST_HESSIAN and (kinked or not matrix.sparse or order <= 500):
         if problem.live_rows < matrix.n_rows:
             return _without_removed_rows(problem, tol, effort, polish)
-        return solve_on_row_span(
-            problem, lambda reduced: _solve_reduced(reduced, None, tol, effort, polish), tol, polish
-        )
+        return solve_on_row_span(problem, partial(solve_reduced, start=None), tol, polish)
     if not kinked:
-        try:
-            give_up = (
-                factorable and term is not None and not problem.quadratic and order**2 <= LARGEST_HESSIAN
-            )
+        with suppress(TooSharp):
+            give_up = factorable and term is not None and not problem.quadratic
             return solve_smooth(problem, start, tol, effort, polish, give_up)
-        except TooSharp:
-            pass
     return solve_kinked(problem, start, 0.0 if polish else tol if effort.proof else max(tol, 1e-4), effort)
 
 
-def _dual_epochs(problem: Problem, kinked: bool, order: float, polish: bool) -> float:
+def _dual_epochs(problem: Problem, start: Solution | None, kinked: bool, order: float, polish: bool) -> float:
     """How many epochs of dual ascent cost what the alternative would; 0 if it should not be tried."""
     matrix = problem.matrix
     if problem.l1 is not None or (problem.outputs > 1 and not problem.loss.joint):
         return 0
     if kinked and order == math.inf:
         return math.inf
-    if polish or problem.has_free_features:
+    # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
+    if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper)):
         return 0
     if kinked:
         epochs = (

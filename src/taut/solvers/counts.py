@@ -36,4 +36,4 @@ def class_totals(
         own = np.ones(block.n_rows) if weights is None else np.array(weights[block.rows])
         return totals, _add_rows(matrix.by_rows(), block.rows.start, codes[block.rows], own, presence, totals)
 
-    return matrix.reduce(task, matrix.sweep_rows())  # type: ignore[return-value]
+    return matrix.reduce(task, matrix.sweep_rows())

@@ -1,7 +1,7 @@
 """Dual coordinate ascent in shuffled order, for an L2 penalty on X too wide for a Hessian.
 
-An unpenalised column would constrain the multipliers. It gets a penalty about a centre instead, and the centre
-follows it after each epoch: the method of multipliers, whose limit has no penalty there at all.
+An unpenalised column would constrain the multipliers. It gets a penalty about a centre instead, and the
+centre follows it after each epoch: the method of multipliers, whose limit has no penalty there at all.
 """
 
 import math
@@ -12,6 +12,7 @@ import numpy as np
 from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
 from taut.objective.kinks import measure
+from taut.objective.losses import term_of
 from taut.objective.problem import Problem
 from taut.solvers.dual_steps import State, ascend_blocks, ascend_rows, step_rule
 from taut.solvers.effort import Effort, NotFinite, Solution
@@ -38,7 +39,7 @@ class _Progress(NamedTuple):
 def ascend(
     problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float
 ) -> Solution | None:
-    """Stop at `tol`, or as soon as the pace shows that it would take more than `epochs`. None if it plainly would."""
+    """Stop at `tol`, or once that looks to need more than `epochs`. None if it plainly would."""
     free = np.flatnonzero(np.append(problem.free[: problem.matrix.n_columns], True))
     if (progress := _resumed(problem, start)) is None:
         progress = _Progress(problem, _initial_state(problem), np.zeros((len(free), problem.outputs)))
@@ -88,12 +89,11 @@ def ascend(
 
 
 def _is_promising(problem: Problem, state: State) -> bool:
-    """A smooth loss takes epochs in proportion to how far one row can move its own score."""
-    stiffness = problem.loss.stiffness
-    return (
-        stiffness == math.inf
-        or stiffness * float(state.weights @ state.norms) <= _MOST_PULL * problem.live_rows
-    )
+    """With unbounded multipliers, epochs grow with how far one row can move its own score."""
+    term = term_of(problem.loss)
+    if term is not None and (term.high < math.inf or not term.width):
+        return True
+    return problem.loss.stiffness * float(state.weights @ state.norms) <= _MOST_PULL * problem.live_rows
 
 
 def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:

@@ -59,7 +59,8 @@ def coupled_gram(
     def task(block: Block) -> tuple:
         derivative, diagonal = curvature(block)
         left, right = loss.coupling(problem.targets[:, block.rows], derivative, diagonal)  # type: ignore[attr-defined]
-        weights, rows = problem.row_weights(block) / problem.unit, None
+        weights = problem.row_weights(block) / problem.unit
+        rows: Any = None
         if keep < 1.0:
             traces = diagonal.sum(axis=0)
             weights = _thinned((weights * traces)[None], keep)[0] / traces

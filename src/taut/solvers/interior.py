@@ -63,14 +63,14 @@ def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effo
         if bound >= lower:
             lower, multipliers = bound, u
         gap = best.objective - lower
-        waited, least_gap = (0, gap) if gap < 0.7 * least_gap else (waited + near, least_gap)
+        waited, least_gap = (0, gap) if gap < 0.7 * least_gap else (waited + bool(near), least_gap)
         if last or (is_sparse and gap <= goal * best.objective < math.inf) or waited >= _PATIENCE:
             break
     return Solution(best.theta, best.objective, lower, multipliers)
 
 
 def _separated_freely(problem: Problem, path: "_Path") -> Point | None:
-    """A point of objective 0, if unpenalised features separate the classes. The path would run off to infinity."""
+    """A point of objective 0, if unpenalised features separate the classes. The path has no end."""
     terms = path.terms
     if not problem.has_free_features or piece(problem).low < 0.0 or terms.of_rows(path.errors).max() >= 0.5:
         return None
@@ -179,7 +179,7 @@ class _Path:
         return assess(self.problem, self.theta / self.margin, self.terms.of_rows(self.errors) / self.margin)
 
     def sparse_point(self) -> Point:
-        """The iterate with exact zeros where an L1 multiplier is clear of its walls and their prices are low."""
+        """The iterate with exact zeros where an L1 multiplier is clear of walls whose prices are low."""
         terms, theta = self.terms, self.theta.copy()
         clearance = terms.of_columns(self.distances.min(axis=0) / terms.high)
         price = terms.of_columns(self.prices.max(axis=0)) / self.typical_error

@@ -111,7 +111,7 @@ def _slopes(problem: Problem, errors: np.ndarray) -> np.ndarray:
 
 
 def _leverage(problem: Problem) -> np.ndarray | None:
-    """Each row's length beside the typical one's, if some column is so rare that its rows need looking after."""
+    """Each row's relative length, if some column is so rare that a working set could miss it."""
     probe = _probe(problem)
     whole = probe.matrix.block(slice(0, probe.matrix.n_rows))
     squares = whole.squares(np.ones((1, whole.n_rows)))[0]
@@ -179,7 +179,7 @@ def _narrow(problem: Problem, theta: np.ndarray, leverage: np.ndarray | None, ef
 
 
 def _round_off(problem: Problem, theta: np.ndarray, share: float, effort: Effort) -> tuple[np.ndarray, float]:
-    """Roughly minimise the loss with its kink rounded over a share of the rows. Also gives the width of that."""
+    """Roughly minimise the loss with its kink rounded over a share of the rows; and that width."""
     term, probe = piece(problem), _probe(problem)
     reach = _quantile(_distances(probe, errors_at(probe, theta)), share)
     if not reach < math.inf:

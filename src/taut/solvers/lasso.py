@@ -35,7 +35,7 @@ class GramLasso:
         return self._factored[1].solve(residual[None])[0]
 
     def _settle_signs(self, slope: np.ndarray, x: np.ndarray) -> None:
-        """Head for the minimiser with the present signs, dropping the coefficients that reach zero on the way."""
+        """Head for the minimiser with the present signs, dropping coefficients that reach zero."""
         l1 = self.l1
         for _ in range(max(10**8 // (int(np.count_nonzero(x)) ** 3 + 10**6), 1)):
             used = np.flatnonzero((x != 0.0) | (l1 == 0.0))

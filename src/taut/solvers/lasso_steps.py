@@ -54,7 +54,7 @@ class Coordinates(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Each row's Hessian, diag(own) − (left·rightᵀ + right·leftᵀ)/2, and its products with the scores' change.
+    """Each row's Hessian, diag(own) − (left·rightᵀ + right·leftᵀ)/2, times the scores' change.
 
     Without a joint loss `left` and `right` are empty.
     """
@@ -85,7 +85,7 @@ def measure_columns(storage: Any, at: Coordinates, diagonal: np.ndarray, total: 
 def sweep_columns(
     storage: Any, at: Coordinates, rows: Rows, order: np.ndarray, total: float, drift: float
 ) -> float:
-    """Returns the gain. `drift` is the slope that the intercept would have if it did not follow the centres."""
+    """Returns the gain. `drift` is the slope that the intercept would have if it stayed put."""
     gain = 0.0
     for turn in range(len(order)):
         c = order[turn]

@@ -127,7 +127,7 @@ class Gram:
         joint = self.problem.loss.joint
         self._coupled = joint and len(self.grams) == 1
         self.exact = self.share == 1.0 and (self._coupled or not joint)
-        self.factors = spread(self._factor, self.grams)
+        self.factors = spread(self._factor, list(self.grams))
         # Whether no direction has been lost to rounding.
         self.trusted = self.span is not None or all(f.rcond >= self.least_rcond for f in self.factors)
 

@@ -1,4 +1,4 @@
-"""Rosenblatt's perceptron: on a mistake, add the row to its class and take it from the one that was preferred."""
+"""The perceptron: on a mistake, add the row to its class and take it from the best rival."""
 
 from typing import Any, NamedTuple
 

@@ -2,26 +2,20 @@
 
 import math
 
-import numpy as np
-
 from taut.objective.bounds import (
     allowing_for_rounding,
-    dual_plane,
-    lower_bound,
     residual_floor,
     rounding_allowance,
-    tangent_plane,
 )
 from taut.objective.losses import term_of
 from taut.objective.problem import SAMPLE_RATIO, Point, Problem
 from taut.solvers.descent import Descent, Stepper
 from taut.solvers.effort import Effort, NoMinimiser, NotFinite, Solution
-from taut.solvers.hessian import intercept_hessian
-from taut.solvers.metrics import OVERHEAD, Factor, Metric, pass_cost
+from taut.solvers.metrics import OVERHEAD, pass_cost
+from taut.solvers.prover import Prover
+from taut.solvers.steppers import new_stepper
 
-# Steps in which the decrement must halve, once it is too small for the objective to show progress.
-_STALL_STEPS = 4
-_PROOF_STEPS = 20
+_POLISHED_GAP = 1e-13
 _ROUGH_TOL = 1e-5
 
 
@@ -32,16 +26,6 @@ class TooSharp(Exception):
 def worth_sampling(problem: Problem) -> bool:
     rows_needed = 10 * problem.matrix.width * (problem.outputs if problem.loss.joint else 1)
     return problem.live_rows >= SAMPLE_RATIO * rows_needed and pass_cost(problem) > 3 * OVERHEAD
-
-
-def new_stepper(
-    problem: Problem, point: Point, effort: Effort, rough: bool, metric: Metric | None
-) -> Stepper:
-    if problem.l1 is None:
-        return Descent(problem, point, effort, rough, metric)
-    from taut.solvers.proximal import ProximalNewton
-
-    return ProximalNewton(problem, point, effort, rough, metric)
 
 
 def begin(problem: Problem, start: Solution | None, effort: Effort, rough: bool = False) -> Stepper:
@@ -100,62 +84,75 @@ def solve_smooth(
 ) -> Solution:
     """With `give_up`, raises TooSharp rather than crawl."""
     sampled = worth_sampling(problem) and (effort.proof or start is None)
-    prover = _Prover(problem, effort, problem.sample() if sampled else None)
+    prover = Prover(problem, effort, problem.sample() if sampled else None)
     if start is None and prover.sample is not None:
         start = start_from(prover.sample, effort, give_up)
         prover.sample_metric = start.metric
     stepper = begin(problem, start, effort)
     if not effort.proof:
         return _estimate(stepper, tol, give_up)
-    steps_before = stepper.steps
-    stepper.goal = 1e-20 if polish else 0.2 * tol if prover.sample else 1e-4 * tol
-    lower, stalled, least, first = 0.0, 0, math.inf, stepper.point.objective if start is None else math.inf
-    while True:
-        point = stepper.point
-        _require_minimiser(problem, point)
-        if point.objective < 1e-10 * first and point.objective <= residual_floor(prover.measured(), point):
-            break
-        if stepper.decrement <= (1e-19 if polish else tol) * point.objective:
-            lower = max(lower, prover.bound(stepper, 0.0 if polish else tol))
-            if lower >= (1.0 - (min(tol, 1e-13) or 1e-13 if polish else tol)) * point.objective:
-                break
-        hidden = stepper.decrement <= 1e-14 * point.objective or stepper.rate > 0.5
-        if (
-            hidden
-            and stepper.decrement > 0.5 * least
-            and stepper.decrement <= rounding_allowance(problem, point)
-        ):
-            stalled += 1
-        elif stepper.decrement < 0.5 * least:
-            stalled, least = 0, stepper.decrement
-        if give_up and _crawls(stepper, stepper.steps - steps_before):
-            raise TooSharp
-        exact = stepper.metric is not None and stepper.metric.exact
-        if stalled < (2 if exact else _STALL_STEPS * 10) and stepper.advance():
-            # Under an L1 penalty aiming costs more than a bound, and the bound lags by several steps.
-            if problem.l1 is not None and not polish and stepper.decrement <= 1e-2 * tol * point.objective:
-                if (lower := max(lower, prover.bound(stepper, tol))) >= (1.0 - tol) * stepper.point.objective:
-                    break
-            stepper.aim()
-        elif (
-            effort.exhausted or stalled > 2 * _STALL_STEPS * 10 or exact and stalled or not stepper.sharpen()
-        ):
-            lower = max(lower, prover.bound(stepper, 1.0))
-            break
+    lower = _prove(stepper, prover, min(tol, _POLISHED_GAP) if polish else tol, polish, give_up)
     solution = _conclude(stepper, lower, prover.measured(), polish)
-    if give_up and solution.gap > max(tol, 1e-11) and not effort.exhausted:
+    if give_up and solution.gap > max(tol, 100 * _POLISHED_GAP) and not effort.exhausted:
         raise TooSharp
     return solution
+
+
+def _prove(stepper: Stepper, prover: Prover, tol: float, polish: bool, give_up: bool) -> float:
+    """Descend until a bound is within `tol` or nothing more can be gained, and return the best bound."""
+    problem, steps_before, stall = stepper.problem, stepper.steps, _Stall()
+    stepper.goal = 1e-20 if polish else 0.2 * tol if prover.sample else 1e-4 * tol
+    lower = 0.0
+
+    def is_proven(decrement_bar: float) -> bool:
+        nonlocal lower
+        if stepper.decrement > decrement_bar * stepper.point.objective:
+            return False
+        lower = max(lower, prover.bound(stepper, 0.0 if polish else tol))
+        return lower >= (1.0 - max(tol, _POLISHED_GAP)) * stepper.point.objective
+
+    while not is_proven(1e-19 if polish else tol):
+        _require_minimiser(problem, stepper.point)
+        if stepper.point.objective <= residual_floor(prover.measured(), stepper.point):
+            break
+        if give_up and _crawls(stepper, stepper.steps - steps_before):
+            raise TooSharp
+        stalled = stall.has_set_in(stepper)
+        if not stalled and stepper.advance():
+            # Under an L1 penalty aiming costs more than a bound does, so try one first.
+            if problem.l1 is not None and not polish and is_proven(0.01 * tol):
+                break
+            stepper.aim()
+        elif stepper.effort.exhausted or not (stall.allows_retry() and stepper.sharpen()):
+            return max(lower, prover.bound(stepper, 1.0))
+    return lower
+
+
+class _Stall:
+    """Notices when a decrement too small for the objective to show has stopped halving."""
+
+    def __init__(self) -> None:
+        self._least, self._steps, self._retries = math.inf, 0, 0
+
+    def has_set_in(self, stepper: Stepper) -> bool:
+        if stepper.decrement < 0.5 * self._least:
+            self._least, self._steps, self._retries = stepper.decrement, 0, 0
+        elif stepper.decrement <= rounding_allowance(stepper.problem, stepper.point):
+            self._steps += 1
+        return self._steps >= (2 if stepper.metric and stepper.metric.exact else 40)
+
+    def allows_retry(self) -> bool:
+        self._steps, self._retries = 0, self._retries + 1
+        return self._retries <= 2
 
 
 def _estimate(stepper: Stepper, tol: float, give_up: bool) -> Solution:
     """Stop on the decrement: well within `tol` while steps are quick, and sooner when they are not."""
     stepper.goal, steps_before = 0.1 * tol, stepper.steps
-    while (
-        stepper.decrement
-        > (_ROUGH_TOL if stepper.rate > 0.2 and stepper.steps > steps_before + 1 else stepper.goal)
-        * stepper.point.objective
-    ):
+    while stepper.decrement > stepper.goal * stepper.point.objective:
+        slow = stepper.rate > 0.2 and stepper.steps > steps_before + 1
+        if slow and stepper.decrement <= _ROUGH_TOL * stepper.point.objective:
+            break
         _require_minimiser(stepper.problem, stepper.point)
         if give_up and _crawls(stepper, stepper.steps - steps_before):
             raise TooSharp
@@ -197,96 +194,3 @@ def _require_minimiser(problem: Problem, point: Point) -> None:
     lightest = 1.0 if problem.weights is None else problem.weights[problem.weights > 0.0].min()
     if problem.evaluate(point.theta * problem.free).objective < 0.99 * math.log(2) * lightest * problem.unit:
         raise NoMinimiser
-
-
-class _Prover:
-    """Finds lower bounds, trying the cheapest first."""
-
-    def __init__(self, problem: Problem, effort: Effort, sample: Problem | None) -> None:
-        self.problem, self.effort, self.sample = problem, effort, sample
-        self.sample_metric: Metric | None = None
-        self._attempts = 0
-        self._waiting = 0  # Balancing several intercepts takes a slow pass, so it is not tried at each step.
-
-    def measured(self) -> Problem:
-        """A problem whose columns' scales cost no further pass."""
-        return self.problem if self.sample is None else self.sample
-
-    def bound(self, stepper: Stepper, tol: float) -> float:
-        """A lower bound. Work that is unlikely to bring it within `tol` is left out; at 1, none is."""
-        problem, point = self.problem, stepper.point
-        wanted = (1.0 - tol) * point.objective
-        if self.sample is not None and self._attempts < 2 and 0.0 < tol < 1.0:
-            # The sample holds an eighth of the curvature, so its bound is eight times as loose.
-            if SAMPLE_RATIO * stepper.decrement > 1.6 * tol * point.objective:
-                return 0.0
-            self._attempts += 1
-            if (lower := self._from_sample(self.sample, stepper, wanted)) >= wanted:
-                return lower
-        if (
-            problem.has_free_features
-            and not (stepper.metric and stepper.metric.trusted)
-            and problem.l1 is None
-        ):
-            stepper.sharpen()
-            if not (stepper.metric and stepper.metric.trusted):
-                return 0.0
-            point = stepper.point
-        return self._bound_at(stepper, wanted if tol < 1.0 else 0.0)
-
-    def _bound_at(self, stepper: Stepper, wanted: float) -> float:
-        """The tangent's bound, with the intercept balanced if that is all that stands in the way of `wanted`."""
-        problem, point, metric = stepper.problem, stepper.point, stepper.metric
-        if (
-            problem.quadratic
-            and problem.l1 is None
-            and metric is not None
-            and metric.exact
-            and metric.trusted
-        ):
-            return _quadratic_bound(point, metric)
-        plane = tangent_plane(problem, point)
-        lower = lower_bound(problem, plane, stepper.charge)
-        if lower >= wanted > 0.0 or not problem.matrix.intercept or problem.has_free_features:
-            return lower
-        plane.noise[-1] = math.inf
-        if wanted and (self._waiting or lower_bound(problem, plane, stepper.charge) < wanted):
-            self._waiting = max(self._waiting - 1, 0)
-            return lower
-        self._waiting = 2 * (problem.outputs > 1)
-        if wanted:
-            factor, moved = Factor.of(intercept_hessian(problem, point), 0.0), point
-            for _ in range(3):
-                theta = moved.theta.copy()
-                theta[:, -1] -= factor.solve(moved.gradient[None, :, -1])[0]
-                plane = tangent_plane(problem, moved := stepper.evaluate(theta))
-                if np.abs(plane.slope[:, -1]).max() <= plane.noise[-1]:
-                    break
-        else:
-            plane = dual_plane(problem, point.theta, lambda block: problem.derivatives(point, block)[0])
-        return max(lower, lower_bound(problem, plane, stepper.charge))
-
-    def _from_sample(self, sample: Problem, stepper: Stepper, wanted: float) -> float:
-        """Minimise the problem with all rows but the sample's replaced by their tangents."""
-        problem, metric = self.problem, self.sample_metric
-        share = problem.unit / sample.unit
-        if problem.quadratic and metric is not None and metric.share and problem.l1 is None:
-            return _quadratic_bound(stepper.point, metric.adapted(problem, share))
-        minorant, point = problem.minorant(sample, stepper.point)
-        minorant.scales = sample.scales
-        inner = new_stepper(minorant, point, self.effort, True, metric and metric.adapted(minorant, share))
-        inner.goal = 1e-14
-        inner.aim()
-        lower = 0.0
-        while inner.steps < _PROOF_STEPS and inner.point.objective >= wanted and inner.advance():
-            inner.aim()
-            proven = not problem.has_free_features or (inner.metric is not None and inner.metric.trusted)
-            near = inner.decrement < 1e-9 * wanted
-            if proven and near and (lower := self._bound_at(inner, wanted)) >= wanted:
-                break
-        return lower
-
-
-def _quadratic_bound(point: Point, metric: Metric) -> float:
-    """The least value of a parabola that is no more curved than the objective; 0.6 is 1/2 and a margin."""
-    return point.objective - 0.6 * float(np.vdot(point.gradient, metric.solve(point.gradient)))

@@ -27,7 +27,7 @@ def span_of(problem: Problem, stiffness: float) -> Span:
     images = triangle if directions is None else triangle @ directions
     root = np.sqrt(problem.l2 / (stiffness * problem.mass))
     stacked = np.vstack([images, np.diag(root) if directions is None else root[:, None] * directions])
-    whitener = linalg.solve_triangular(_upper(stacked), np.eye(stacked.shape[1]), check_finite=False)
+    whitener = linalg.solve_triangular(upper_factor(stacked), np.eye(stacked.shape[1]), check_finite=False)
     whitener /= math.sqrt(stiffness * problem.mass)
     if directions is None:
         return Span(whitener, None)
@@ -53,21 +53,22 @@ def _pivoted_qr(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return interruptibly(lambda: linalg.qr(values, mode="economic", pivoting=True, check_finite=False), flops)
 
 
-def _upper(values: np.ndarray) -> np.ndarray:
-    return interruptibly(lambda: np.linalg.qr(values, mode="r"), 2.0 * values.size * min(values.shape))
+def upper_factor(values: np.ndarray) -> np.ndarray:
+    flops = 2.0 * values.size * min(values.shape)
+    return np.asarray(interruptibly(lambda: np.linalg.qr(values, mode="r"), flops))
 
 
 def _triangle(problem: Problem) -> np.ndarray:
-    """R with RᵀR the weighted mean of aaᵀ. The intercept is eliminated first, so it is in the first row only."""
+    """R with RᵀR the weighted mean of aaᵀ. The intercept is eliminated first, into the first row."""
     matrix = problem.matrix
     lead = int(matrix.intercept)
 
     def task(block: Block) -> np.ndarray:
         weights = np.sqrt(problem.row_weights(block) / problem.mass)
-        return _upper(np.roll(block.design(), lead, axis=1) * weights[:, None])
+        return upper_factor(np.roll(block.design(), lead, axis=1) * weights[:, None])
 
     block_rows = max(matrix.dense_rows() // 4, 4 * matrix.width)
-    return np.roll(matrix.fold(task, lambda a, b: _upper(np.vstack([a, b])), block_rows), -lead, axis=1)
+    return np.roll(matrix.fold(task, lambda a, b: upper_factor(np.vstack([a, b])), block_rows), -lead, axis=1)
 
 
 def _independent_directions(problem: Problem, triangle: np.ndarray) -> np.ndarray | None:

@@ -15,19 +15,18 @@ _LARGEST_ORDER = 3000
 def warnings_for(fit: Fit, certificate: Certificate) -> list[str]:
     messages = [] if certificate.converged else [_not_converged(fit, certificate)]
     task = fit.task
-    if task.settings.loss == "logistic" and task.settings.max_norm is None:
-        if fit.alpha == 0.0 or task.settings.penalty_factor is not None:
-            found = [
-                _diverging(part(fit.alpha), s.theta)
-                for part, s in zip(task.parts(), fit.solutions, strict=True)
-            ]
-            if len(features := np.unique(np.concatenate(found))):
-                names = [f"column {j}" if task.names is None else repr(task.names[j]) for j in features[:10]]
-                more = f" and {len(features) - 10} more" if len(features) > 10 else ""
-                messages.append(
-                    f"The coefficients of {', '.join(names)}{more} diverge: they separate some rows of one class "
-                    "perfectly, so their size is arbitrary. Penalise them (alpha above 0), or drop or merge them."
-                )
+    has_free_features = fit.alpha == 0.0 or task.settings.penalty_factor is not None
+    if task.settings.loss != "logistic" or task.settings.max_norm is not None or not has_free_features:
+        return messages
+    pairs = zip(task.parts(), fit.solutions, strict=True)
+    features = np.unique(np.concatenate([_diverging(part(fit.alpha), found.theta) for part, found in pairs]))
+    if len(features):
+        names = [f"column {j}" if task.names is None else repr(task.names[j]) for j in features[:10]]
+        more = f" and {len(features) - 10} more" if len(features) > 10 else ""
+        messages.append(
+            f"The coefficients of {', '.join(names)}{more} diverge: they separate some rows of one class "
+            "perfectly, so their size is arbitrary. Penalise them (alpha above 0), or drop or merge them."
+        )
     return messages
 
 
@@ -36,7 +35,7 @@ def _not_converged(fit: Fit, certificate: Certificate) -> str:
     proven = (
         "no bound on the distance from the optimum was proven"
         if certificate.gap >= 1.0
-        else f"the objective is proven only to be within {certificate.gap:.1e} of the optimum (tol={settings.tol:g})"
+        else f"the proven gap is {certificate.gap:.1e}, above tol={settings.tol:g}"
     )
     if any(effort.exhausted for effort in fit.efforts):
         remedy = (

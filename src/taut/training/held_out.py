@@ -1,4 +1,4 @@
-"""Scoring a fold's fits on the rows that it held out. Lower is better, and NaN means that they cannot tell."""
+"""Scoring a fold's fits on the rows that it held out. Lower is better; NaN means they cannot tell."""
 
 import math
 from dataclasses import replace

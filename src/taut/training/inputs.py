@@ -111,7 +111,8 @@ def checked_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     classes, codes = _count_out(labels) if labels.dtype.kind in "biuf" else _sort_out(labels)
     if len(classes) > MOST_CLASSES:
         raise DataError(
-            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. If it is a quantity, use regression."
+            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+            "If it is a quantity, use regression."
         )
     return classes, codes.astype(np.int8 if len(classes) < 128 else np.int16, copy=False)
 
@@ -124,8 +125,8 @@ def _count_out(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             _require_finite(labels, "y")
         if (fractional := labels != np.floor(labels)).any():
             raise DataError(
-                f"Unknown label type: continuous. y holds {labels[fractional.argmax()]:g}, which is not a whole "
-                "number. Use regression, or give the classes as whole numbers or text."
+                f"Unknown label type: continuous. y holds {labels[fractional.argmax()]:g}, which is not "
+                "a whole number. Use regression, or give the classes as whole numbers or text."
             )
     is_high = labels == high
     if low < high and np.count_nonzero(is_high) + np.count_nonzero(labels == low) == len(labels):

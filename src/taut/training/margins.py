@@ -22,7 +22,7 @@ class Support:
 
 
 def settle_margins(fit: Fit) -> Support | None:
-    """Centre each hinge's intercept, in place, and find the support vectors. One-against-one has no one set."""
+    """Centre each hinge's intercept, in place, and find the support vectors. Under "ovo" there are none."""
     duals, slacks = [], []
     for index, part in enumerate(fit.task.parts()):
         problem, solution = part(fit.alpha), fit.solutions[index]
@@ -44,7 +44,7 @@ def settle_margins(fit: Fit) -> Support | None:
 
 
 def _at_midpoint(problem: Problem, solution: Solution, errors: np.ndarray) -> tuple[Solution, np.ndarray]:
-    """Where the rows inside the margin balance, the objective is level in the intercept up to the next kinks."""
+    """Where the rows inside the margin balance, the intercept is free to move to the next kinks."""
     y, weights = problem.targets[0], problem.weights
     inside = (errors[0] > 0.0) * y
     if abs(inside.sum(dtype=np.int64) if weights is None else inside @ weights) * problem.unit > 1e-13:

@@ -65,7 +65,7 @@ def _cells(splits: Sequence[Split], n_rows: int) -> np.ndarray | None:
 
 
 class LeftOut:
-    """Ridge's leave-one-out residuals, each the ordinary one over 1 − leverage. All rows share one scaling."""
+    """Ridge's leave-one-out residuals, each the ordinary one over 1 − leverage, under one scaling."""
 
     def __init__(self, task: Task) -> None:
         self._task = task

@@ -84,7 +84,7 @@ class Task:
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted mean of each shifted column, and its variance, which is exactly 0 if it is constant."""
+        """The weighted mean of each shifted column, and its variance, exactly 0 if it is constant."""
         matrix, weights = self.matrix, self.weights
 
         def task(block: Any) -> tuple:

@@ -70,7 +70,7 @@ def tune(task: Task, fold_features: FoldFeatures | None = None) -> Tuning:
 
 
 def _usable(results: np.ndarray) -> np.ndarray:
-    """The folds that have a score. If none has, as when each holds out one class, the loss takes its place."""
+    """The folds that have a score. If none has, as when each holds out one class, the loss stands in."""
     if np.isnan(results[..., 0]).all():
         results = results[..., [1, 1]]
     usable = ~np.isnan(results).any(axis=(1, 2))
@@ -109,7 +109,7 @@ def _splits(task: Task) -> Sequence[Split]:
     live = np.arange(n_rows) if task.weights is None else np.flatnonzero(task.weights)
     if cv == "loo" and len(live) > MOST_REFITTED_ROWS:
         raise UsageError(
-            f"Leave-one-out would refit this model {len(live):,} times, and the limit is {MOST_REFITTED_ROWS:,}. "
+            f"Leave-one-out would refit {len(live):,} times, and the limit is {MOST_REFITTED_ROWS:,}. "
             "Use a number of folds."
         )
     count, folds = len(live) if cv == "loo" else int(cv), np.zeros(n_rows, np.int32)
