@@ -8,7 +8,7 @@ from taut.objective.losses import term_of, with_term
 from taut.objective.problem import Point, Problem
 from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort
-from taut.solvers.smooth import new_stepper
+from taut.solvers.steppers import new_stepper
 from taut.solvers.textbook.method import Iterate, Method, Start
 
 _NARROWING = 0.3
