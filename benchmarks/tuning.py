@@ -42,13 +42,28 @@ def logistic_peers(X: Any, y: np.ndarray, alphas: np.ndarray, folds: list) -> Pe
 
 
 def lasso_peers(X: Any, y: np.ndarray, alphas: np.ndarray, folds: list) -> Peers:
-    import celer
-
     by_columns = np.asfortranarray(X)
-    for name, package in (("sklearn", linear_model), ("celer", celer)):
-        for jobs in (1, -1):
-            peer = package.LassoCV(alphas=alphas, cv=folds, n_jobs=jobs)
-            yield f"{name} LassoCV, n_jobs={jobs}", lambda peer=peer: peer.fit(by_columns, y).alpha_
+    for jobs in (1, -1):
+        peer = linear_model.LassoCV(alphas=alphas, cv=folds, n_jobs=jobs)
+        yield f"LassoCV, n_jobs={jobs}", lambda peer=peer: peer.fit(by_columns, y).alpha_
+    if X.shape[1] > len(y):
+        yield "celer_path on each fold", partial(celer_choice, X, y, alphas, folds)
+
+
+def celer_choice(X: np.ndarray, y: np.ndarray, alphas: np.ndarray, folds: list) -> float:
+    """celer's own LassoCV does not run on scikit-learn 1.9."""
+    from celer import celer_path
+
+    def path(rows: Any, alphas: np.ndarray) -> np.ndarray:
+        centred = np.asfortranarray(X[rows] - X[rows].mean(axis=0))
+        return celer_path(centred, y[rows] - y[rows].mean(), "lasso", alphas=alphas, tol=1e-4)[1]
+
+    errors = np.zeros(len(alphas))
+    for training, held_out in folds:
+        predicted = (X[held_out] - X[training].mean(axis=0)) @ path(training, alphas) + y[training].mean()
+        errors += np.mean((predicted - y[held_out, None]) ** 2, axis=0)
+    path(slice(None), alphas[[errors.argmin()]])
+    return alphas[errors.argmin()]
 
 
 def hinge_peers(X: Any, y: np.ndarray, alphas: np.ndarray, folds: list) -> Peers:
@@ -62,7 +77,7 @@ RIDGE = (partial(taut.LinearRegressor), ridge_peers, (1e1, 1e-6))
 LOGISTIC = (partial(taut.LinearClassifier), logistic_peers, (1e0, 1e-6))
 LASSO = (partial(taut.LinearRegressor, l1_ratio=1.0), lasso_peers, (1e0, 1e-3))
 WIDE_LASSO = (*LASSO[:2], (1e0, 1e-2))
-HINGE = (partial(taut.LinearClassifier, "hinge"), hinge_peers, (1e-2, 1e-6))
+HINGE = (partial(taut.LinearClassifier, "hinge"), hinge_peers, (1e-2, 2e-5))
 ROWS = {
     ("ridge, tall", 10): {
         "100k x 200": (lambda s: s.regression(100_000, 200), RIDGE),

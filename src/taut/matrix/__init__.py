@@ -28,6 +28,6 @@ def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None, output
 
         return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= COMPILED_SPARSE_ENTRIES)
     if X.dtype.char not in "dfbBhHiIlLqQ?" or not X.dtype.isnative:
-        X = X.astype(np.float64)
+        X = X.astype(np.float32 if X.dtype == np.float16 else np.float64)
     shift = np.zeros(X.shape[1]) if probe_rows is None else far_centres(X[probe_rows], spreads=2.0)
     return (Dense if X.size * outputs >= COMPILED_DENSE_ENTRIES else SmallDense)(X, shift, intercept)

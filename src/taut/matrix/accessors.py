@@ -161,7 +161,7 @@ class SparseRows(NamedTuple):
         return uint64(self.indptr[i]), uint64(self.indptr[i + 1])
 
     def entry(self, i: int, position: int) -> tuple[int, float]:
-        return self.indices[position], self.data[position]
+        return self.indices[position], np.float64(self.data[position])
 
     def fetch(self, i: int) -> None:
         start = np.int64(self.indptr[i])

@@ -55,7 +55,7 @@ class Block:
     def design(self, rows: Any = None) -> np.ndarray:
         """A itself or some of its rows, dense."""
         features = self.features if rows is None else self.features[rows]
-        features = features if isinstance(features, np.ndarray) else features.toarray()
+        features = features if isinstance(features, np.ndarray) else features.astype(np.float64).toarray()
         return np.column_stack([features, np.ones(len(features))]) if self.ones else features
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
@@ -109,10 +109,6 @@ class Matrix(ABC):
     @abstractmethod
     def by_rows(self) -> Any:
         """The storage as `accessors` reads it."""
-
-    @abstractmethod
-    def unshifted(self, rows: slice) -> Any:
-        """The user's own values, in float64."""
 
     def block_rows(self, per_row: int = 0) -> int:
         """Rows to a block, for work that also holds `per_row` numbers for each row."""
@@ -198,8 +194,8 @@ class Matrix(ABC):
             total = np.zeros((self.n_rows, self.n_rows))
             for band in share:
                 stop_if_cancelled()
-                values = self.take_columns(band).unshifted(slice(None)) - self.shift[band]
-                values *= np.sqrt(by_column[band])
+                values = self.take_columns(band).block(slice(0, self.n_rows)).features[:, : len(band)]
+                values = values * np.sqrt(by_column[band])
                 total += values @ values.T
             return total
 

@@ -39,9 +39,6 @@ class SmallDense(Matrix):
     def by_rows(self) -> Any:
         return Dense(self._values, self.shift, self.intercept).by_rows()
 
-    def unshifted(self, rows: slice) -> np.ndarray:
-        return np.asarray(self._values[rows], dtype=np.float64)
-
 
 class Dense(Matrix):
     """X read in place. Rows are converted and shifted as they are used."""
@@ -94,9 +91,6 @@ class Dense(Matrix):
             return DenseColumns(self.values.T, self.shift)
         return DenseRows(self.values, self.shift)
 
-    def unshifted(self, rows: slice) -> np.ndarray:
-        return np.asarray(self.values[rows], dtype=np.float64)
-
 
 class _DenseBlock(StoredBlock):
     _matrix: Dense
@@ -104,11 +98,8 @@ class _DenseBlock(StoredBlock):
     @property
     def features(self) -> np.ndarray:
         if self._features is None:
-            matrix = self._matrix
-            shifted = matrix.shifted
-            self._features = (
-                matrix.values[self.rows] - matrix.shift if shifted else matrix.unshifted(self.rows)
-            )
+            matrix, values = self._matrix, self._matrix.values[self.rows]
+            self._features = values - matrix.shift if matrix.shifted else np.asarray(values, np.float64)
         return self._features
 
     def gram_with(self, weights: np.ndarray, extra: np.ndarray) -> np.ndarray:

@@ -29,7 +29,10 @@ class Sparse(Matrix):
     @classmethod
     def of(cls, X: Any, probe_rows: np.ndarray | None, compiled: bool) -> "Sparse":
         """Wrap any SciPy matrix. `probe_rows` show which columns to shift; None means no intercept."""
-        values = csr_array(X.tocsr(), dtype=np.float64)
+        dtype = (
+            np.float32 if compiled and X.dtype == np.float32 else np.float64
+        )  # Kernels widen as they read.
+        values = csr_array(X.tocsr(), dtype=dtype)
         if not (X if X.format == "csr" else values).has_canonical_format:
             values = _without_repeats(values, compiled)
         shift = np.zeros(values.shape[1])
@@ -41,7 +44,10 @@ class Sparse(Matrix):
             shift[filled] = np.where(centres == 1.0, 0.0, centres)
         if shift.any():
             values = values - _repeat(shift, values.shape[0])
-        return cls(values, shift, probe_rows is not None, compiled)
+        matrix = cls(values, shift, probe_rows is not None, compiled)
+        if X.format == "csc" and X.dtype == dtype and X.nnz == values.nnz and not shift.any():
+            matrix._transpose = cls(csr_array(X.T), np.zeros(X.shape[0]), False, compiled)
+        return matrix
 
     def block(self, rows: slice) -> Block:
         key = (rows.start, rows.stop)
@@ -83,10 +89,6 @@ class Sparse(Matrix):
         data, indices, indptr = map(np.ascontiguousarray, (values.data, values.indices, values.indptr))
         unsigned = (read_only(index.view(f"u{index.itemsize}")) for index in (indices, indptr))
         return SparseRows(read_only(data), *unsigned)
-
-    def unshifted(self, rows: slice) -> csr_array:
-        values = self.values[rows]
-        return values + _repeat(self.shift, values.shape[0])
 
     def row_products(self, by_column: np.ndarray) -> np.ndarray:
         transposed = (self.values * by_column[None]).T.tocsr()
@@ -147,7 +149,9 @@ class _SparseBlock(StoredBlock):
 
     def _squared(self) -> Block:
         features = self.features
-        squared = csr_array((features.data**2, features.indices, features.indptr), features.shape)
+        squared = csr_array(
+            (np.square(features.data, dtype=np.float64), features.indices, features.indptr), features.shape
+        )
         return Block(self.rows, squared, self.ones)
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:

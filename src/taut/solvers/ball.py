@@ -11,6 +11,7 @@ import numpy as np
 
 from taut.matrix.parallel import spread
 from taut.objective.bounds import allowing_for_rounding
+from taut.objective.losses import term_of
 from taut.objective.problem import Problem
 from taut.solvers.choose import is_polished, solve
 from taut.solvers.effort import Effort, NoMinimiser, Solution
@@ -41,9 +42,8 @@ def solve_within_ball(
 
     indices = range(len(builders))
     # At this multiplier, leaving the ball would cost more than staying at zero.
-    extra = (
-        2.0 * sum((problem := build()).evaluate(problem.zeros()).objective for build in builders) / radius**2
-    )
+    at_zero = sum((problem := build()).evaluate(problem.zeros()).objective for build in builders)
+    extra = 2.0 * at_zero / max(radius**2, 1e-200)
     tried: list[tuple[float, float]] = []
     best, best_objective, lower, free_tried = found, math.inf, 0.0, False
     for _ in range(_MOST_TRIES):
@@ -53,7 +53,9 @@ def solve_within_ball(
             extra = _next_multiplier(tried)
             continue
         norm = math.sqrt(sum(np.sum(part.theta[:, :n_features] ** 2) for part in found))
-        factor = radius / norm if norm > radius else 1.0
+        # Classes that are separated this surely only gain from a longer step the same way.
+        outwards = 0.0 < sum(part.objective for part in found) < 1e-30 * at_zero and not term_of(first.loss)
+        factor = radius / norm if norm > radius or outwards else 1.0
         feasible = spread(lambda index, factor=factor: scaled(index, factor), indices)  # type: ignore[misc]
         if (objective := sum(part.objective for part in feasible)) <= best_objective * (1.0 + 1e-15):
             best, best_objective = feasible, objective

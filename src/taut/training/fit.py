@@ -9,7 +9,7 @@ from taut.errors import DataError
 from taut.matrix.parallel import spread
 from taut.model import Model
 from taut.objective.certificate import Certificate
-from taut.objective.kinks import measure
+from taut.objective.kinks import is_hard, measure
 from taut.solvers.ball import solve_within_ball
 from taut.solvers.choose import solve
 from taut.solvers.effort import Effort, NoMinimiser, NotFinite, Solution
@@ -37,13 +37,15 @@ class Fit:
         theta = np.concatenate([solution.theta for solution in solutions])
         coef = np.ascontiguousarray(theta[:, : matrix.n_columns])
         intercept = theta[:, -1].copy() if matrix.intercept else np.zeros(len(theta))
+        is_joint = task.classes is not None and len(theta) > 1 and task.multiclass == "joint"
         if matrix.shifted or task.centres is not None:
             moved = (0.0 if task.centres is None else task.centres) - coef @ matrix.shift.astype(
                 np.longdouble
             )
+            moved = moved - is_joint * (theta[:, -1] + moved).mean()
             intercept = (theta[:, -1] + moved).astype(np.float64)
             solutions = self._as_rounded((intercept - moved).astype(np.float64))
-        if task.classes is not None and len(theta) > 1 and task.multiclass == "joint":
+        elif is_joint:
             intercept -= intercept.mean()
         total = Solution(
             theta, sum(part.objective for part in solutions), sum(part.lower for part in solutions)
@@ -63,16 +65,15 @@ class Fit:
 
     def _as_rounded(self, intercepts: np.ndarray) -> list[Solution]:
         """Far from zero the user's intercept has fewer digits than ours, and the objective must be theirs."""
-        solutions = []
-        for part, solution, own in zip(
-            self.task.parts(), self.solutions, np.split(intercepts, len(self.solutions)), strict=True
-        ):
-            objective = solution.objective
-            if solution.gap and np.abs(own - solution.theta[:, -1]).max() > 1e-11 * min(
-                objective, math.sqrt(objective)
-            ):
-                problem, theta = part(self.alpha), np.column_stack([solution.theta[:, :-1], own])
-                solution = replace(solution, objective=measure(problem, theta).objective)
+        solutions, outputs = [], len(self.solutions[0].theta)
+        for index, solution in enumerate(self.solutions):
+            own, objective = intercepts[index * outputs : (index + 1) * outputs], solution.objective
+            change = np.abs(own - solution.theta[:, -1]).max()
+            if solution.gap and change > 1e-11 * min(objective, math.sqrt(objective)):
+                problem = self.task.parts()[index](self.alpha)
+                theta = np.column_stack([solution.theta[:, :-1], own])
+                point = measure(problem, theta) if is_hard(problem) else problem.evaluate(theta)
+                solution = replace(solution, objective=point.objective)
             solutions.append(solution)
         return solutions
 

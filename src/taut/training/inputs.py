@@ -14,7 +14,7 @@ LARGEST_VALUE = 1e140
 
 def checked_features(X: Any) -> Any:
     if not isinstance(X, np.ndarray) and hasattr(X, "tocsr"):
-        X = X.tocsr() if X.ndim == 2 else X
+        X = X.tocsr() if X.ndim == 2 and X.format != "csc" else X
     else:
         X = np.asarray(X)
     if X.ndim != 2:
