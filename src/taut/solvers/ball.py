@@ -50,6 +50,8 @@ def solve_within_ball(
         try:
             found = spread(lambda index, extra=extra: solve_part(index, extra), indices)  # type: ignore[misc]
         except NoMinimiser:
+            if not tried:
+                break
             extra = _next_multiplier(tried)
             continue
         norm = math.sqrt(sum(np.sum(part.theta[:, :n_features] ** 2) for part in found))

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from taut.objective.kinks import is_hard
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
 from taut.solvers.descent import Stepper
@@ -20,6 +21,7 @@ from taut.solvers.wide import solve_on_row_span
 POLISHED_SIZE = 50_000
 # Epochs of dual ascent that L-BFGS would be expected to beat.
 _DUAL_EPOCHS = 150
+_TRIAL_EPOCHS, _SUSPECTS = 100, 400
 
 
 def is_polished(problem: Problem) -> bool:
@@ -50,6 +52,10 @@ def solve(
     if epochs := _dual_epochs(problem, start, kinked, order if factorable else math.inf, polish):
         from taut.solvers.dual import ascend
 
+        if is_hard(problem) and (start := ascend(problem, None, tol, effort, _TRIAL_EPOCHS)):
+            if start.gap <= tol:
+                return start
+            _test_the_suspects(problem, start, effort)
         if found := ascend(problem, start, tol, effort, epochs):
             if found.gap <= tol or effort.exhausted or epochs == math.inf:
                 return found
@@ -63,6 +69,14 @@ def solve(
             give_up = factorable and term is not None and not problem.quadratic
             return solve_smooth(problem, start, tol, effort, polish, give_up)
     return solve_kinked(problem, start, 0.0 if polish else tol if effort.proof else max(tol, 1e-4), effort)
+
+
+def _test_the_suspects(problem: Problem, trial: Solution, effort: Effort) -> None:
+    """Ascent cannot prove classes inseparable, but it heaps its multipliers on the rows that may."""
+    if trial.objective == math.inf and trial.multipliers is not None:
+        sizes = np.abs(trial.multipliers).max(axis=0)
+        rows = np.sort(np.argsort(-sizes)[: min(_SUSPECTS // problem.outputs, np.count_nonzero(sizes))])
+        solve_kinked(problem.take(rows), None, 0.5, effort)
 
 
 def _dual_epochs(problem: Problem, start: Solution | None, kinked: bool, order: float, polish: bool) -> float:

@@ -5,6 +5,7 @@ centre follows it after each epoch: the method of multipliers, whose limit has n
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ def ascend(
         if (expected <= bar and fresh) or last:
             best = _better(best, _certify(problem, state, theta.copy()))
             if best.gap <= tol or last:
-                return best
+                return replace(best, progress=progress)
             bar = 0.7 * expected * max(tol / best.gap, 0.1)
         drift = state.theta[free] - centre
         centre += drift

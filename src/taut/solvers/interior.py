@@ -10,6 +10,7 @@ let go: the same problem in other units, where they mark the nearest points of t
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,18 @@ import numpy as np
 from taut.objective.bounds import (
     allowing_for_rounding,
     dual_plane,
-    gradient_noise,
     held,
     lower_bound,
 )
-from taut.objective.kinks import assess, is_hard, piece
+from taut.objective.kinks import assess, is_hard, measure, piece
 from taut.objective.problem import Point, Problem
 from taut.solvers.barrier import Systems, Terms
 from taut.solvers.effort import Effort, NoMinimiser, Solution
 
 _MOST_STEPS = 200
 _PATIENCE = 5
+# Classes that nothing has separated, and whose hulls come this near, are taken to meet.
+TOUCHING = 1e-8
 
 
 def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
@@ -36,7 +38,8 @@ def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effo
     best = path.point()
     lower, multipliers, waited, least_gap = 0.0, path.multipliers(), 0, math.inf
     for step in range(_MOST_STEPS):
-        last = effort.exhausted or step == _MOST_STEPS - 1 or not path.advance()
+        spent = effort.exhausted or step == _MOST_STEPS - 1 or path.slackness() < 1e-60 * path.first_slackness
+        last = spent or not path.advance()
         effort.spend(problem)
         point = path.point()
         if point.objective < 0.0:  # Too few rows were kept to hold the tilt of the others.
@@ -66,6 +69,13 @@ def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effo
         waited, least_gap = (0, gap) if gap < 0.7 * least_gap else (waited + bool(near), least_gap)
         if last or (is_sparse and gap <= goal * best.objective < math.inf) or waited >= _PATIENCE:
             break
+    if best.objective == math.inf and not effort.exhausted:
+        if path.least_apart < TOUCHING:
+            raise NoMinimiser
+        # Whether classes are separable does not depend on the columns' units, and is clearest in even ones.
+        even = np.where(problem.free, 0.0, np.where(problem.scales > 0.0, problem.scales, 1.0) ** 2)
+        if not np.array_equal(even, problem.l2):
+            best = measure(problem, interior_point(replace(problem, l2=even), theta, 0.5, effort).theta)
     return Solution(best.theta, best.objective, lower, multipliers)
 
 
@@ -88,6 +98,7 @@ class _Path:
         if is_hard(problem):
             reach = np.sum(problem.scales**2 / np.where(problem.free, np.inf, problem.l2)) or 1.0
             self.theta, size = problem.zeros(), 10.0 / (reach * problem.mass)
+        self.least_apart = math.inf
         self.unbalanced = 1.0  # What is left of the first multipliers' failure to balance the penalty.
         self.terms = terms = Terms(problem)
         self.systems = Systems(terms)
@@ -110,7 +121,10 @@ class _Path:
         distances, prices, signs = self.distances, self.prices, self.signs
         pulled = terms.pull(self.u)
         if is_hard(problem):
-            self._require_separable(pulled)
+            apart = self._distance_of_hulls(pulled)
+            self.least_apart = min(self.least_apart, apart)
+            if apart < 1e-13 or (self.least_apart < TOUCHING and apart > 10.0 * self.least_apart):
+                return False
         residual = pulled + problem.l2 * self.theta + (0.0 if problem.tilt is None else problem.tilt)
         ratios = prices / distances
         curvatures = 1.0 / (ratios[0] + ratios[1] + terms.widths)
@@ -164,11 +178,10 @@ class _Path:
         self.unbalanced *= 1.0 - length
         return True
 
-    def _require_separable(self, pulled: np.ndarray) -> None:
-        """Multipliers that cancel in every column mark a point that lies in the hulls of both classes."""
-        problem, total = self.problem, np.vdot(self.u, self.terms.weights)
-        if (np.abs(pulled) <= 0.1 * gradient_noise(problem, (total / problem.mass) ** 2)).all():
-            raise NoMinimiser
+    def _distance_of_hulls(self, pulled: np.ndarray) -> float:
+        """Between the points that the multipliers mark, in the column where it is largest beside the scale."""
+        total, scales = np.vdot(self.u, self.terms.weights), self.problem.scales
+        return float(np.max(np.abs(pulled) / np.where(scales > 0.0, scales, 1.0)) / total)
 
     def multipliers(self) -> np.ndarray:
         terms = self.terms

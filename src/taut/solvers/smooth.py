@@ -90,7 +90,7 @@ def solve_smooth(
         prover.sample_metric = start.metric
     stepper = begin(problem, start, effort)
     if not effort.proof:
-        return _estimate(stepper, tol, give_up)
+        return _estimate(stepper, tol, give_up, warm=prover.sample is None and start is not None)
     lower = _prove(stepper, prover, min(tol, _POLISHED_GAP) if polish else tol, polish, give_up)
     solution = _conclude(stepper, lower, prover.measured(), polish)
     if give_up and solution.gap > max(tol, 100 * _POLISHED_GAP) and not effort.exhausted:
@@ -146,10 +146,14 @@ class _Stall:
         return self._retries <= 2
 
 
-def _estimate(stepper: Stepper, tol: float, give_up: bool) -> Solution:
+def _estimate(stepper: Stepper, tol: float, give_up: bool, warm: bool) -> Solution:
     """Stop on the decrement: well within `tol` while steps are quick, and sooner when they are not."""
     stepper.goal, steps_before = 0.1 * tol, stepper.steps
-    while stepper.decrement > stepper.goal * stepper.point.objective:
+    # Along a path, a model need only be much nearer to its own optimum than to its neighbour's.
+    near_enough = 1e-3 * stepper.decrement if warm else 0.0
+    while stepper.decrement > max(
+        stepper.goal * stepper.point.objective, near_enough * (stepper.rate < 0.05)
+    ):
         slow = stepper.rate > 0.2 and stepper.steps > steps_before + 1
         if slow and stepper.decrement <= _ROUGH_TOL * stepper.point.objective:
             break
