@@ -49,6 +49,14 @@ def test_inseparable_classes_have_no_hard_margin(rows, classes, store):
         taut.LinearClassifier("hard_margin").fit(store(X), y)
 
 
+@pytest.mark.parametrize("shape", [(100, 5), (30, 200), (2000, 5)])
+def test_one_row_in_both_classes_rules_out_a_hard_margin(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    y = X[:, 0] > 0
+    with pytest.raises(ValueError, match="not linearly separable"):
+        taut.LinearClassifier("hard_margin").fit(np.vstack([X, X[:1]]), np.append(y, ~y[0]))
+
+
 @pytest.mark.parametrize("loss", ["logistic", "hinge"])
 @pytest.mark.parametrize(
     ("multiclass", "wrapper"), [("ovr", OneVsRestClassifier), ("ovo", OneVsOneClassifier)]

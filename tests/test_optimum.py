@@ -110,6 +110,10 @@ def test_wide_sparse_text_is_certified(loss, classes, l1_ratio):
         if loss in REGRESSION
         else np.argmax(scores + 0.1 * rng.gumbel(size=scores.shape), axis=1)
     )
+    if classes > 2:
+        X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    elif loss == "logistic":
+        X = X.astype(np.float32).tocsc()
     options = {"alpha": 1e-4, "l1_ratio": l1_ratio}
     loose, tight = (estimator_for(loss, tol=tol, **options).fit(X, y).certificate_ for tol in (1e-2, 1e-6))
     assert tight.converged

@@ -192,6 +192,6 @@ def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray) -> N
             theta[-1, k] -= weight * leeway[-1] * z[k]
         for position in range(start, stop if moved else start):
             j, x = entry(storage, i, position)
-            amount = weight * x * leeway[0 if state.uniform else j]
+            amount = weight * x * (leeway[0] if state.uniform else leeway[j])
             for k in range(count):
                 theta[j, k] -= amount * z[k]
