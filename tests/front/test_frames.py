@@ -48,3 +48,23 @@ def test_only_numbers_are_standardised():
     scale = np.array([FRAME["x"].std(ddof=0), 1, 1, 1])
     ours = taut.LinearRegressor(alpha=0.1, standardize=True).fit(FRAME, Y)
     np.testing.assert_allclose(ours.coef_, Ridge(20).fit(ONE_HOT / scale, Y).coef_ / scale)
+
+
+def test_the_model_of_a_numeric_frame_goes_by_name(tmp_path):
+    fitted = taut.LinearRegressor(alpha=0.1).fit(ONE_HOT, Y)
+    fitted.model_.save(tmp_path / "model")
+    model, expected = taut.load(tmp_path / "model"), fitted.predict(ONE_HOT)
+    ONE_HOT.iloc[:, ::-1].assign(extra="a").to_csv(path := tmp_path / "rows.csv", index=False)
+    for rows in (ONE_HOT.iloc[:, ::-1], ONE_HOT.to_numpy(), path):
+        np.testing.assert_allclose(model.predict(rows), expected)
+    assert model.predict(ONE_HOT.iloc[0].to_dict()) == pytest.approx(expected[0])
+    assert model.names == list(ONE_HOT)
+    with pytest.raises(ValueError, match="no column 'x'"):
+        model.predict(ONE_HOT.rename(columns={"x": "other"}))
+
+
+def test_a_stream_warns_of_levels_that_its_first_batch_lacked():
+    first = (FRAME["kind"] != "c").to_numpy()
+    streaming = taut.LinearRegressor(solver="sgd").partial_fit(FRAME[first], Y[first])
+    with pytest.warns(UserWarning, match="'kind' holds values"):
+        streaming.partial_fit(FRAME, Y)

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -128,8 +127,10 @@ def test_a_model_does_not_replace_its_data(orders, tmp_path):
         taut.fit(path, "price", alpha=1).model.save(path)
 
 
-def test_a_matrix_model_takes_a_frame_by_position(priced):
-    model = replace(priced.model, encoding=None, coef=np.array([[1.0, 10]]), intercept=np.zeros(1))
+def test_a_matrix_model_takes_a_frame_by_position():
+    model = taut.Model(
+        coef=np.array([[1.0, 10]]), intercept=np.zeros(1), loss="squared", alpha=0, certificate=None
+    )
     assert model.predict(pl.DataFrame({"p": [1, 2], "q": [3.0, 4]})).tolist() == [31, 42]
 
 

@@ -1,5 +1,6 @@
 """What every estimator shares: scikit-learn's conventions around a `taut.Model`."""
 
+import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from taut.encoding import Encoding, Tally
 from taut.errors import DataError
-from taut.model import Model
+from taut.model import Model, Origin
 from taut.tables import Reading, Table, is_frame, learn_encoding, read
 
 if TYPE_CHECKING:
@@ -95,7 +96,10 @@ class Estimator(BaseEstimator):
         if self._encoding:
             if not isinstance(table := read(X, Reading()), Table):
                 raise DataError("The model was fitted on a dataframe with categories, and needs one like it.")
-            return self._encoding.matrix(table.column, len(table), Tally())[0]
+            X = self._encoding.matrix(table.column, len(table), tally := Tally())[0]
+            for column in dict.fromkeys(column for column, _ in +tally):
+                warnings.warn(f"Column {column!r} holds values that the first fit did not see.", stacklevel=3)
+            return X
         if _is_plain(X) and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in vars(self):
             return X
         return validate_data(self, X, reset=False, **_CHECKS)
@@ -114,7 +118,11 @@ class Estimator(BaseEstimator):
         return self._scaled if self._encoding and asked is True else asked
 
     def _with_encoding(self, model: Model) -> Model:
-        return replace(model, encoding=self._encoding) if self._encoding else model
+        """The model of a dataframe finds its columns by name."""
+        if self._encoding:
+            return replace(model, encoding=self._encoding)
+        names = self._names()
+        return replace(model, origin=Origin(roles=dict.fromkeys(names, "number"))) if names else model
 
 
 class Classifier(ClassifierMixin, Estimator):

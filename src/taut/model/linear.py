@@ -23,8 +23,8 @@ _LOG_ODDS = ("logistic", "bernoulli_bayes", "multinomial_bayes")
 class Model:
     """Scores are `coef` (K × d) times a row's features, plus `intercept`.
 
-    `rows` may be a matrix, a dataframe, a path, a list of dicts, or one row as a dict. With an `encoding`,
-    columns are found by name. The result always has one entry for each row.
+    `rows` may be a matrix, a dataframe, a path, a list of dicts, or one row as a dict. The `columns`
+    are found by name. The result always has one entry for each row.
     """
 
     coef: np.ndarray
@@ -57,10 +57,16 @@ class Model:
         return self.coef.shape[1] - (self.polynomial.width if self.polynomial else 0)
 
     @property
+    def columns(self) -> list[str]:
+        """The columns that a table must have. A model of a matrix has none."""
+        return self.encoding.columns if self.encoding else list(self.origin.roles)
+
+    @property
     def names(self) -> list[str]:
         """The features' names. Those of a matrix are x0, x1… or, from LIBSVM, follow its indices."""
         first = self.origin.first_index
-        names = self.encoding.names if self.encoding else [f"x{first + j}" for j in range(self.width)]
+        names = self.encoding.names if self.encoding else self.columns
+        names = names or [f"x{first + j}" for j in range(self.width)]
         return names + self.polynomial.names(names) if self.polynomial else names
 
     @property

@@ -1,6 +1,6 @@
 """X·Wᵀ + b for whatever rows a user hands over, checked without a pass of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,18 +20,18 @@ _BLOCK_CELLS = 1 << 16
 
 def any_scores(model: "Model", rows: Any, tally: Tally) -> np.ndarray:
     """The n × K scores of one row, a table, a matrix or a file."""
-    if model.encoding and hasattr(rows, "iloc") and rows.ndim == 1:  # One row of a pandas frame.
+    if hasattr(rows, "iloc") and rows.ndim == 1 and model.columns:  # One row of a pandas frame.
         rows = rows.to_dict()
     if isinstance(rows, Mapping) and not _holds_columns(rows):
-        if model.encoding is None:
+        if not model.columns:
             raise DataError("This model was fitted on a matrix, and knows no column names. Pass a matrix.")
-        if model.loss == "bernoulli_bayes":
+        if model.encoding is None or model.loss == "bernoulli_bayes":
             return any_scores(model, [rows], tally)
         scores = model.encoding.score_row(rows, model.coef, tally)[None]
         return _completed(model, scores, lambda name, _: Cells([cell_of(rows, name)], np.zeros(1, np.intp)))
     from taut.tables import Reading, read_batches
 
-    batches = read_batches(rows, Reading(), model.encoding.columns if model.encoding else ())
+    batches = read_batches(rows, Reading(), model.columns)
     parts = [_batch_scores(model, batch, tally) for batch in batches]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
@@ -44,7 +44,8 @@ def _batch_scores(model: "Model", batch: "Table | Arrays", tally: Tally) -> np.n
     from taut.tables import Arrays
 
     if model.encoding is None:
-        return feature_scores(model, as_matrix(batch, model.origin.first_index, model.width, tally))
+        X = as_matrix(batch, model.origin.first_index, model.width, tally, model.columns)
+        return feature_scores(model, X)
     table = _as_table(model, batch.X) if isinstance(batch, Arrays) else batch
     if model.loss == "bernoulli_bayes":  # It asks only whether a feature is there, so the matrix is needed.
         return feature_scores(model, model.encoding.matrix(table.column, len(table), tally)[0])
@@ -61,12 +62,16 @@ def _completed(model: "Model", scores: np.ndarray, fetch: Fetch) -> np.ndarray:
     return require_finite(scores + model.intercept)
 
 
-def as_matrix(batch: "Table | Arrays", first: int, width: int, tally: Tally) -> Any:
+def as_matrix(
+    batch: "Table | Arrays", first: int, width: int, tally: Tally, names: Sequence[str] = ()
+) -> Any:
     """Rows for a model without an encoding. Of a LIBSVM file, it has `width` indices from `first`."""
     from taut.tables import Arrays
 
     if not isinstance(batch, Arrays):
-        return np.column_stack([Number(column=n).read(batch.column(n, True), tally) for n in batch.names])
+        return np.column_stack(
+            [Number(column=n).read(batch.column(n, True), tally) for n in names or batch.names]
+        )
     if not batch.indexed:
         return batch.X
     if (batch.X.indices < first).any():

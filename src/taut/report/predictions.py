@@ -23,7 +23,7 @@ def prediction_csv(
     import polars as pl
 
     tally = Tally()
-    expected = [*keep, *(model.encoding.columns if model.encoding else ())]
+    expected = [*keep, *model.columns]
     for number, batch in enumerate(read_batches(data, reading, expected)):
         notes += batch.notes
         scores = model.decision_function(batch, tally)
