@@ -47,6 +47,7 @@ def test_grouped_numbers_round_trip(cents, marks):
         ("7-", (-7, "")),
         ("-$5", (-5, "$")),
         ("12 kg", (12, "kg")),
+        ("₹12,34,567.5", (1234567.5, "₹")),
     ],
 )
 def test_numbers_as_people_write_them(text, expected):
@@ -93,6 +94,9 @@ def test_dates_round_trip(moment, style):
         ("x", [dt.timedelta(seconds=i % 50) for i in range(N)], "number"),
         ("x", [f"C{i:04}" for i in range(N)], "ignored"),
         ("CustomerID", rng.integers(0, 10**6, N), "ignored"),
+        ("customer_no", np.random.default_rng(1).permutation(90_000)[:N], "ignored"),
+        ("room_number", [101, 102, 205] * 40, "number"),
+        ("x", ["<0.5" if value < 0.5 else str(value) for value in NOISE], "number"),
         ("year", 1900 + np.arange(N), "number"),
         ("salary", rng.integers(20_000, 90_000, N), "number"),
         ("uv_index", [1, 5, 9] * 40, "number"),
@@ -170,3 +174,24 @@ def test_many_levels_cost_one_entry_a_row():
     table, learned = learn(pl.Series(np.arange(150_000) % 30_000).cast(pl.String) + "x")
     X, scaled = learned.encoding.matrix(table.column, len(table), Tally())
     assert (X.shape, X.nnz, scaled.sum()) == ((150_000, 30_001), 300_000, 1)
+
+
+@pytest.mark.parametrize(
+    "codes", [[-9999, -999], [-999, -998], [-99.9], [9999.9], [-1], [-32768], [-777, 999]]
+)
+def test_each_code_gets_an_indicator(codes):
+    values = np.r_[np.repeat(codes, 3), NOISE + 30]
+    found = features(values)
+    for code in codes:
+        np.testing.assert_array_equal(found[f"x = {code}"], values == code)
+    assert found["x"].mean() == pytest.approx(NOISE.mean() + 30)
+
+
+def test_minus_one_beside_its_neighbours_is_a_value():
+    assert list(features([-1, 0, 1, 2] * 30)) == ["x", "other"]
+
+
+def test_flags_ignore_case_and_other_short_codes_do_not():
+    found = features(["Y", "Y", "y", "N", "N", "n"] * 20)
+    assert (list(found), found["x = Y"].sum()) == (["x = N", "x = Y", "other"], 60)
+    assert list(features(["A", "a"] * 60)) == ["x = A", "x = a", "other"]

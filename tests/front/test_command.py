@@ -35,7 +35,7 @@ def test_fit_predict_evaluate_show(run, orders):
     code, out, _ = run("fit orders.csv --target region --drop note --alpha 0.001,0.1 -o region.taut --json")
     result = json.loads(out)
     assert (code, result["task"], result["columns"]["note"]) == (0, "classification", "ignored")
-    assert result["rows"] == {"train": 300, "test": 0, "dropped": 0}
+    assert result["rows"] == {"train": 300, "test": 0, "dropped": 0, "nested": 300}
     assert (result["method"]["test"], np.sum(result["confusion"])) == ("nested", 300)
     assert result["certificate"].keys() == {"objective", "gap", "converged"}
     assert result["test"].keys() == result["baseline"].keys() == {"accuracy", "log_loss", "auc"}

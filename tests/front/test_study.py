@@ -25,7 +25,7 @@ def test_a_table_study_finds_the_truth(priced):
     assert coef["region = North"] - coef["region = South"] == pytest.approx(400, abs=25)
     assert priced.test["rmse"].low < 55 < priced.baseline["rmse"].low
     assert priced.certificate.converged
-    assert priced.rows == {"train": 300, "test": 0, "dropped": 0}
+    assert priced.rows == {"train": 300, "test": 0, "dropped": 0, "nested": 300}
     assert list(priced.columns.values()) == ["ignored", "date", "category", "number", "number", "text"]
 
 

@@ -17,7 +17,9 @@ from taut.cli.options import (
     Group,
     Header,
     Json,
+    Missing,
     ModelFile,
+    NotMissing,
     Quiet,
     Separator,
     Sheet,
@@ -27,6 +29,7 @@ from taut.cli.options import (
     option,
     parse_alpha,
     parse_class_weight,
+    parse_losses,
     parse_pairs,
     whole_or_word,
 )
@@ -153,12 +156,8 @@ def fit(
     role: Annotated[
         list[str] | None, option("COL=ROLE", "number, category, date, text or ignored (repeatable).")
     ] = None,
-    missing: Annotated[
-        list[str] | None, option("VALUE", "A further value that means none (repeatable).")
-    ] = None,
-    not_missing: Annotated[
-        list[str] | None, option("VALUE", "A value such as -999 or NA that is real.")
-    ] = None,
+    missing: Missing = None,
+    not_missing: NotMissing = None,
     decimal: Annotated[str | None, option("MARK", "The decimal mark, . or , Default: detected.")] = None,
     date_order: Annotated[str | None, option("ORDER", "dmy or mdy, for dates such as 03/04/2024.")] = None,
     separator: Separator = None,
@@ -189,7 +188,7 @@ def fit(
         "nested": nested,
         "refit": refit,
         "task": task,
-        "loss": loss.split(",") if loss and "," in loss else loss,
+        "loss": loss and parse_losses(loss),
         "degree": whole_or_word(degree),
         "alpha_rule": alpha_rule,
         "scoring": scoring,
@@ -273,6 +272,8 @@ def evaluate(
     ] = None,
     weight: Weight = None,
     group: Group = None,
+    missing: Missing = None,
+    not_missing: NotMissing = None,
     separator: Separator = None,
     encoding: TextEncoding = None,
     header: Header = None,
@@ -293,6 +294,8 @@ def evaluate(
             target,
             weight=weight,
             group=group,
+            missing=missing or (),
+            not_missing=not_missing or (),
             **layout(separator, encoding, header, sheet),
         )
     _show_study(study, as_json, quiet)

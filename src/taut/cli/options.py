@@ -27,6 +27,8 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no progress and no w
 Separator = Annotated[str | None, option("CHAR", "The character between cells, or 'tab'. Default: detected.")]
 TextEncoding = Annotated[str | None, option("NAME", "The text encoding. Default: detected.")]
 Header = Annotated[int | None, option("ROW", "The header's row, from 1; 0 for none. Default: detected.")]
+Missing = Annotated[list[str] | None, option("VALUE", "A further value that means none (repeatable).")]
+NotMissing = Annotated[list[str] | None, option("VALUE", "A value such as -999 or NA that is real.")]
 Sheet = Annotated[str | None, option("NAME", "The workbook's sheet. Default: the one with the columns.")]
 
 
@@ -44,6 +46,11 @@ def parse_alpha(text: str) -> str | float | list[float]:
         _number(part, "--alpha takes auto, a number, or numbers between commas") for part in text.split(",")
     ]
     return values if len(values) > 1 else values[0]
+
+
+def parse_losses(text: str) -> str | list[str]:
+    names = [name.strip().lower().replace("-", "_") for name in text.split(",")]
+    return names if len(names) > 1 else names[0]
 
 
 def whole_or_word(text: str | None) -> int | str | None:

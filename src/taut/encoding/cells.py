@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,6 +16,7 @@ BLANKS = frozenset({"", "?", "n/a", "#n/a", "nan", "nat", "<na>", "null", "\\n"}
 # Beside numbers and dates, these can mean nothing else either.
 GAPS = BLANKS | {"na", "none", "missing", "-", "--", "–", "—", ".", ".."}
 
+_FLAGS = BLANKS | {"na", "y", "n", "t", "f", "m"}
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 
 
@@ -67,6 +68,17 @@ def level_key(text: str) -> str:
     """What spellings of one level share. Case matters only in the shortest codes, such as Aa and AA."""
     folded = text.casefold()
     return "" if folded in BLANKS else folded if len(text) > 2 or folded == "no" else text
+
+
+def level_keys(levels: Iterable[str]) -> Callable[[str], str]:
+    """`level_key` for a column of these levels. Where all are flags such as Y and N, case never matters."""
+    if all(level.casefold() in _FLAGS for level in levels):
+        return _flag_key
+    return level_key
+
+
+def _flag_key(text: str) -> str:
+    return level_key(text.upper())
 
 
 def describe_tally(tally: Tally, rows: str = "Rows") -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from taut.encoding.cells import GAPS, Column, Tally, as_cells, level_key, spelling
+from taut.encoding.cells import GAPS, Column, Tally, as_cells, level_keys, spelling
 
 _UNSEEN = "a category not seen in training, given the average effect"
 _WORD = re.compile(r"\w\w+")
@@ -40,9 +40,13 @@ class Category:
         return names + [f"{self.column} is rare"] * bool(self.rare)
 
     @cached_property
+    def _key(self) -> Callable[[str], str]:
+        return level_keys(map(spelling, chain(self.levels, self.rare)))
+
+    @cached_property
     def _index(self) -> dict[str, int]:
         places = chain(enumerate(self.levels), ((len(self.levels), level) for level in self.rare))
-        index = {level_key(spelling(level)): place for place, level in places}
+        index = {self._key(spelling(level)): place for place, level in places}
         # One reader's "NA" is another's empty cell.
         for seen, unseen in (("", "NA"), ("NA", "")):
             if seen in index:
@@ -56,7 +60,7 @@ class Category:
     def code(self, cell: Any) -> int:
         """The cell's indicator, or -1 for a level that training never saw."""
         text = spelling(cell)
-        return self._index.get("" if text in self.missing else level_key(text), -1)
+        return self._index.get("" if text in self.missing else self._key(text), -1)
 
     def read(self, column: Column, tally: Tally) -> np.ndarray:
         cells = as_cells(column)

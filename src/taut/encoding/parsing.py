@@ -8,10 +8,11 @@ from math import isfinite, nan
 _NUMBERS = {
     decimal: re.compile(
         r"(?P<sign>[-+(]?)(?P<currency>[$€£¥₹]?) ?(?P<inner_sign>-?)"
-        rf"(?P<digits>(?:[1-9]\d{{0,2}}(?:[{grouping} '’]\d{{3}})+|\d*)(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?)"
+        rf"(?P<digits>(?:[1-9]\d{{0,2}}(?:[{grouping} '’]\d{{3}})+{lakhs}|\d*)"
+        rf"(?:[{decimal}]\d*)?(?:[eE][-+]?\d+)?)"
         r" ?(?P<unit>[%$€£¥₹]|(?<= )[^\d\s()-]{1,10}|[a-z]{2,4})?(?P<end>[-)]?)"
     )
-    for decimal, grouping in (".,", ",.")
+    for decimal, grouping, lakhs in ((".", ",", r"|[1-9]\d?(?:,\d\d)+,\d{3}"), (",", ".", ""))
 }
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 
@@ -43,9 +44,8 @@ def parse_number(text: str, decimal: str) -> tuple[float, str]:
     except ValueError:
         return nan, ""
     negative = found["sign"] == "-" or found["inner_sign"] or found["end"]
-    return (-value if negative else value) if isfinite(value) else nan, found["currency"] or found[
-        "unit"
-    ] or ""
+    unit = found["currency"] or found["unit"] or ""
+    return (-value if negative else value) if isfinite(value) else nan, unit
 
 
 def parse_date(text: str, order: str | None) -> float:

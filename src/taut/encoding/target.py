@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from taut.encoding.cells import Column, Tally, as_cells, level_key, spelling
+from taut.encoding.cells import Column, Tally, as_cells, level_key, level_keys, spelling
 from taut.encoding.measures import Number
 from taut.encoding.table import Fetch
 
@@ -32,6 +32,7 @@ class Target:
         known = np.array([bool(level_key(t)) and t not in self.missing for t in map(spelling, cells.values)])
         rows = np.flatnonzero(known.astype(bool)[cells.codes])
         cells = cells[rows]
-        named = {level_key(spelling(label)): label for label in classes}
-        labels = [named.get(level_key(text), text) for text in map(spelling, cells.values)]
+        key = level_keys(map(spelling, classes))
+        named = {key(spelling(label)): label for label in classes}
+        labels = [named.get(key(text), text) for text in map(spelling, cells.values)]
         return rows, np.array(labels)[cells.codes]

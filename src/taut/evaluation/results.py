@@ -52,6 +52,7 @@ class Results:
 
     Attributes:
         rows: the counts of `train`, `test` and `dropped` rows, and of `validation` rows if they were given.
+            After nested cross-validation, `nested` counts the training rows that were tested in turn.
         forecast, trivial: what the model and the baseline said of the test rows.
         tuning: the `alphas` tried and each fold's `scores`, if alpha was chosen.
         ranking: the losses or degrees that were compared, best first.

@@ -22,6 +22,16 @@ FEWEST_ROWS = 10
 _PILOT_ROWS = 20_000
 
 
+def named_losses(loss: Any) -> list[str]:
+    """Those that the user asked for, if any."""
+    losses = list(loss) if isinstance(loss, list | tuple) else [] if loss in (None, "auto") else [loss]
+    if not all(isinstance(name, str) for name in losses):
+        raise UsageError(
+            "taut.fit takes losses by name. For your own, use taut.LinearRegressor or taut.LinearClassifier."
+        )
+    return losses
+
+
 def implied_task(task: str | None, loss: str | None, options: Mapping[str, Any]) -> str | None:
     """The task that the options settle, if they do. A wrong option is refused before any data is read."""
     if (scoring := options.get("scoring")) not in (None, *SCORINGS):

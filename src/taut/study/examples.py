@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taut.encoding import Encoding, Tally, Target, describe_tally
+from taut.encoding import Encoding, Number, Tally, Target, describe_tally
 from taut.encoding.cells import as_cells, level_key, listed, spelling
 from taut.errors import DataError, UsageError
 from taut.evaluation import Layout, Truth
 from taut.tables import Arrays, Reading, Table, read
 from taut.tables.styles import Styles
-from taut.tables.targets import learn_target
+from taut.tables.targets import learn_target, refuse_codes
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,18 @@ def training_examples(
     source = _read(data, reading, [name for name in (target, *asides) if isinstance(name, str)], notes)
     if target is None and isinstance(data, str) and data.startswith("sample:"):
         target = "target"
+    if isinstance(source, Table) and _is_column_of(data, target):
+        target = str(target.name)
     if isinstance(source, Table) and isinstance(target, str):
         column, rows, y = learn_target(source, source.find(target), reading, task, notes)
         return _examples(source, rows, y, column, asides, reading, notes)
-    return _examples(source, *_given_values(source, target), None, asides, reading, notes)
+    return _examples(source, *_given_values(source, target, reading), None, asides, reading, notes)
+
+
+def _is_column_of(data: Any, values: Any) -> bool:
+    """As in `fit(frame, frame["price"])`, where the target must not be an input as well."""
+    named = hasattr(values, "equals") and getattr(values, "name", None) in list(getattr(data, "columns", ()))
+    return named and type(values) is type(column := data[values.name]) and bool(values.equals(column))
 
 
 def testing_examples(
@@ -86,10 +94,12 @@ def testing_examples(
     if column is None or not (target is None or isinstance(target, str)):
         task = "regression" if like.classes is None else "classification"
         return training_examples(data, target, asides, reading, task, notes).compact()
-    if target is not None:
-        column = replace(
-            column, column=target, number=column.number and replace(column.number, column=target)
-        )
+    name, number = target or column.column, column.number
+    column = Target(
+        column=name,
+        number=number and replace(number, column=name, missing=(*number.missing, *reading.missing)),
+        missing=(*column.missing, *reading.missing),
+    )
     source = _read(data, reading, [*(like.encoding.columns if like.encoding else ()), column.column], notes)
     if not isinstance(source, Table):
         raise DataError(f"The model was fitted on a table, and needs one with the column {column.column!r}.")
@@ -97,6 +107,8 @@ def testing_examples(
         asides = asides._replace(group=like.group)
     tally = Tally()
     rows, y = column.read(source.column, () if like.classes is None else like.classes.tolist(), tally)
+    if number:
+        refuse_codes(y, name, [*reading.not_missing, *map(spelling, number.codes)])
     notes += describe_tally(tally)
     return _examples(source, rows, y, column, asides, reading, notes).compact()
 
@@ -134,7 +146,7 @@ def _as_matrix(X: Any) -> Any:
     return X
 
 
-def _given_values(source: Table | Arrays, values: Any) -> tuple[np.ndarray, np.ndarray]:
+def _given_values(source: Table | Arrays, values: Any, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a value, and their values, where these come beside the data."""
     if isinstance(source, Arrays) and (values is None or (isinstance(values, str) and source.y is not None)):
         values = source.y
@@ -147,13 +159,18 @@ def _given_values(source: Table | Arrays, values: Any) -> tuple[np.ndarray, np.n
     if y.dtype != object:
         rows = np.flatnonzero(y == y)
     else:
-        rows = np.flatnonzero([str(value) not in ("None", "nan", "<NA>") for value in y])
+        rows = np.flatnonzero([isinstance(v, str) or str(v) not in ("None", "nan", "<NA>") for v in y])
     y = np.array(y[rows].tolist()) if y.dtype == object else y[rows]
     if y.dtype.kind == "f" and np.isinf(y).any():
         raise DataError(
             f"Row {rows[np.isinf(y).argmax()]} of y (counting from 0) is infinite. Correct or remove it."
         )
-    return rows, y
+    if y.dtype.kind not in "iuf":
+        known = ~np.isin(y.astype(str), ["", *reading.missing])
+    else:
+        known = ~np.isnan(Number(column="y", missing=reading.missing).read(y.astype(float), Tally()))
+        refuse_codes(y[known].astype(float), "y", reading.not_missing)
+    return rows[known], y[known]
 
 
 def _one_a_row(values: np.ndarray, n_rows: int, name: str) -> np.ndarray:
@@ -236,7 +253,7 @@ def _times(source: Table | Arrays, time: Any, rows: np.ndarray, reading: Reading
         return _times(_read({"time": given}, reading, [], []), "time", rows, reading)
     styles = Styles(_table(source, "--time"), rows, reading)
     column = styles.column(name := styles.table.find(time))
-    measure = styles.number(name, column) or styles.date(name, column) or styles.number(name, column, True)
+    measure = styles.number(name, column) or styles.date(name, column)
     if measure is None or np.isnan(times := measure.read(column, Tally())).all():
         raise DataError(f"The time column {name!r} must hold dates or numbers.")
     return times

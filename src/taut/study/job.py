@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ def fit(
     weight: Any = None,
     group: Any = None,
     time: Any = None,
-    drop: str | Sequence[str] = (),
+    drop: str | Sequence[str] | None = None,
     roles: Mapping[str, str] | None = None,
     validation: Any = None,
     test: Any = None,
@@ -64,13 +65,14 @@ def fit(
     from taut.study import choices
     from taut.study.selection import Search, select
 
-    reading = Reading(**{f.name: options.pop(f.name) for f in fields(Reading) if f.name in options})
+    reading = _take_reading(options)
     options = {name: value for name, value in options.items() if value is not None or name == "alpha"}
-    losses = [] if loss in (None, "auto") else [loss] if isinstance(loss, str) else list(loss or ())
+    losses = choices.named_losses(loss)
+    _refuse_conflicts(degree, options.get("cv"), time, validation, test, nested)
     for name in losses or [None]:  # type: ignore[list-item]
         task = choices.implied_task(task, name, options)
-    _refuse_conflicts(degree, options.get("cv"), time, validation, test, nested)
-    roles = {**(roles or {}), **dict.fromkeys([drop] if isinstance(drop, str) else drop, "ignored")}
+    dropped = [drop] if isinstance(drop, str | int) else () if drop is None else drop
+    roles = {**(roles or {}), **dict.fromkeys(dropped, "ignored")}
     asides, seed = Asides(weight, group, time), options.get("random_state", 0)
     notes: list[str] = []
 
@@ -111,6 +113,7 @@ def fit(
     else:
         nest(trial, everything, Folds(len(y), FOLDS, codes, everything.layout, seed), encode, search)
     forecast, trivial = trial.close(notes)
+    rows |= {"nested": len(forecast.truth)} if nested else {}
 
     if refit and not nested:
         features = encode(everything)
@@ -145,17 +148,28 @@ def compare(data: Any, target: Any = None, **options: Any) -> Study:
 
 
 def evaluate(
-    model: Model, data: Any, target: Any = None, *, weight: Any = None, group: Any = None, **reading: Any
+    model: Model, data: Any, target: Any = None, *, weight: Any = None, group: Any = None, **options: Any
 ) -> Study:
     """Score a model on other rows. `target` is needed only if they lack the model's target column."""
+    reading = _take_reading(options)
+    if options:
+        raise UsageError(f"There is no option {min(options)!r}.")
+    if not isinstance(model, Model):
+        raise UsageError(
+            "evaluate needs a taut.Model: study.model, an estimator's model_, or taut.load(path)."
+        )
     notes: list[str] = []
     like = Expected(model.origin.target, model.encoding, model.classes, model.origin.group)
-    testing = testing_examples(data, target, Asides(weight, group), Reading(**reading), like, notes)
+    testing = testing_examples(data, target, Asides(weight, group), reading, like, notes)
     trial = Trial(model.classes)
     trial.add(model, testing)
     forecast, trivial = trial.close(notes)
     rows = {"train": model.origin.n_rows, "test": len(testing.y), "dropped": testing.dropped}
     return Study(model=model, rows=rows, forecast=forecast, trivial=trivial, warnings=notes)
+
+
+def _take_reading(options: dict[str, Any]) -> Reading:
+    return Reading(**{f.name: options.pop(f.name) for f in fields(Reading) if f.name in options})
 
 
 def _refuse_conflicts(
@@ -164,6 +178,10 @@ def _refuse_conflicts(
     if degree != "auto" and not (type(degree) is int and 1 <= degree <= MAX_DEGREE):
         raise UsageError(
             f"The degree must be a whole number from 1 to {MAX_DEGREE}, or auto, not {degree!r}."
+        )
+    if not isinstance(cv, Integral | None) and not (isinstance(cv, str) and cv == "loo"):
+        raise UsageError(
+            f"cv must be a number of folds or 'loo', not {cv!r}. Give group or time to shape the folds."
         )
     if cv is not None and validation is not None:
         raise UsageError("--validation takes the place of folds. Leave out either it or --cv.")
@@ -181,14 +199,8 @@ def _call(arguments: dict[str, Any]) -> str:
     def spelt(name: str, value: Any) -> str:
         if is_path(value):
             return repr(os.fspath(value))
-        plain = isinstance(value, int | float | dict | list) and name not in (
-            "data",
-            "target",
-            *Asides._fields,
-            "validation",
-            "test",
-        )
-        return repr(value) if plain else name
+        rows = name in ("data", "target", *Asides._fields, "validation", "test")
+        return repr(value) if isinstance(value, int | float | dict | list) and not rows else name
 
     defaults, options = fit.__kwdefaults__ or {}, arguments["options"]
     keywords = {

@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isnan
 
 from taut.encoding.cells import GAPS, name_key, spelling
-from taut.encoding.parsing import parse_number
 from taut.errors import DataError
+from taut.tables.styles import is_number
 from taut.tables.table import check_width, unique_names
 
 HEAD_ROWS = 200
@@ -55,7 +54,7 @@ def find_layout(head: Sequence[Sequence[str]], header: int | None, expected: Seq
 def is_total(row: Sequence[object]) -> bool:
     """Whether a table's last row is a spreadsheet's sum of the others."""
     label, *rest = [text for text in map(spelling, row) if text] or [""]
-    return bool(_TOTAL.fullmatch(label)) and all(map(_is_number, rest))
+    return bool(_TOTAL.fullmatch(label)) and all(map(is_number, rest))
 
 
 def _find_header(rows: list[list[str]], expected: set[str]) -> tuple[int | None, int]:
@@ -73,12 +72,12 @@ def _find_header(rows: list[list[str]], expected: set[str]) -> tuple[int | None,
         place
         for place in range(min(usual_width, _JUDGED_COLUMNS))
         if (cells := [row[place] for row in body if len(row) > place and row[place].casefold() not in GAPS])
-        and sum(map(_is_number, cells)) > len(cells) / 2
+        and sum(map(is_number, cells)) > len(cells) / 2
     ]
 
     def words_over_numbers(i: int) -> list[bool]:
         cells = [rows[i][place] for place in numeric if place < len(rows[i])]
-        return [not _is_number(cell) for cell in cells if cell.casefold() not in GAPS]
+        return [not is_number(cell) for cell in cells if cell.casefold() not in GAPS]
 
     def recurs(i: int) -> bool:
         below = rows[i + 1 :]
@@ -113,11 +112,7 @@ def _find_header(rows: list[list[str]], expected: set[str]) -> tuple[int | None,
 
 def _counts_columns(cells: list[str]) -> bool:
     """Whether numbers in a row label its columns: rising years, or a dataframe's 0, 1, 2…"""
-    cells = list(filter(_is_number, cells))
+    cells = list(filter(is_number, cells))
     years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells) and cells == sorted(set(cells))
     places = cells == [str(place) for place in range(len(cells))]
     return (years and len(cells) >= 2) or (places and len(cells) >= 3)
-
-
-def _is_number(text: str) -> bool:
-    return any(not isnan(parse_number(text, decimal)[0]) for decimal in ".,")

@@ -1,6 +1,5 @@
 """How to read a file where it does not speak for itself."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -51,6 +50,6 @@ class Reading:
         if self.date_order not in (None, "dmy", "mdy"):
             raise UsageError(f"The date order must be 'dmy' or 'mdy', not {self.date_order!r}.")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             raise UsageError(f"Unknown encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.") from None

@@ -10,19 +10,21 @@ from typing import TypeVar
 import numpy as np
 
 from taut.encoding import Category, Cells, Column, Date, Encoder, Encoding, Number, Tally, Text
-from taut.encoding.cells import as_cells, level_key, spelling
+from taut.encoding.cells import as_cells, level_keys, spelling
 from taut.encoding.levels import words_in
 from taut.encoding.measures import YEAR, Measure
 from taut.encoding.parsing import parse_date
 from taut.errors import DataError, UsageError
 from taut.tables.options import Reading
-from taut.tables.styles import Styles
+from taut.tables.styles import Styles, stand_ins
 from taut.tables.table import Table
 
 ROLES = ("number", "category", "date", "text", "ignored")
 MAX_WORDS = 100_000
 _IDENTIFIER = "an identifier"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(id[\W_]|(index|idx|rownames|unnamed: 0)$))|[a-z]I[dD]$")
+# Weaker than an id: a Reynolds number measures something.
+_SERIAL_NAME = re.compile(r"(?i:(^|[\W_])(no\.?|nr\.?|num|number|code|ref|serial)$)|[a-z](No|Nr|Number)$|#$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|date|time|timestamp|age)s?($|[\W_])")
 _AnyMeasure = TypeVar("_AnyMeasure", bound=Measure)
 
@@ -70,7 +72,7 @@ def learn_encoding(
             continue
         learned.encoders.append(choice)
         learned.columns[name] = column
-        learned.notes += _notes(choice)
+        learned.notes += _notes(choice, styles)
     if not learned.encoders:
         reasons = "".join(f" {name!r} is {why}." for name, why in list(learned.ignored.items())[:5])
         raise DataError(
@@ -89,7 +91,7 @@ def _choose(
         if not forced and _identifies(name, x[~np.isnan(x)], styles.table, alone):
             return _IDENTIFIER, x
         if forced or not _ID_NAME.search(name) or (x % 1 > 0).any():
-            codes = styles.stand_ins(x)
+            codes = stand_ins(x, styles.reading.not_missing)
             return _measure(replace(number, codes=codes), x, np.isin(x, codes)), x
     elif role in (None, "date") and (date := styles.date(name, column, forced)):
         x = date.read(column, tally)
@@ -128,6 +130,7 @@ def _identifies(name: str, x: np.ndarray, table: Table, alone: bool) -> bool:
         return False
     same_length = len(str(int(x.min()))) == len(str(int(x.max())))
     serial = (same_length and x.min() >= 1e7) or bool((np.diff(x) > 0).all())
+    serial = serial or (distinct == 1 and bool(_SERIAL_NAME.search(name)))
     return np.ptp(x) < 1.5 * len(table) or (serial and len(x) >= 20)
 
 
@@ -173,10 +176,10 @@ def count_levels(cells: Cells, missing: tuple[str, ...]) -> dict[str, int]:
     """Rows by level, in sorted order. A level goes by its commonest spelling, and the missing one by ""."""
     texts = [cell.strip() if isinstance(cell, str) else spelling(cell) for cell in cells.values]
     names: dict[str, str] = {"": ""}
-    rows = Counter[str]()
+    rows, key = Counter[str](), level_keys(text for text in map(spelling, texts) if text not in missing)
     for fewer, text in sorted(zip((-cells.counts()).tolist(), texts, strict=True)):
         plain = spelling(text)
-        rows[names.setdefault("" if plain in missing else level_key(plain), text)] -= fewer
+        rows[names.setdefault("" if plain in missing else key(plain), text)] -= fewer
     return {level: count for level, count in sorted(rows.items()) if count}
 
 
@@ -200,9 +203,9 @@ def _category(name: str, cells: Cells, missing: tuple[str, ...], forced: bool) -
     return Category(column=name, levels=levels, counts=counts, rare=list(rare), missing=missing)
 
 
-def _notes(encoder: Encoder) -> list[str]:
+def _notes(encoder: Encoder, styles: Styles) -> list[str]:
     if isinstance(encoder, Number):
-        return [
+        return styles.notes_on(encoder) + [
             f"Column {encoder.column!r}: {code:g} looks like a code for a missing value, and has its own "
             f"indicator. If it is a real value, give --not-missing={code:g}."
             for code in encoder.codes

@@ -165,14 +165,12 @@ def _read_stream(stream: IO[bytes], reading: Reading, expected: Sequence[str]) -
 
 
 def _encoding(head: bytes) -> str:
-    if head.isascii():  # Nothing to detect, and detecting takes longer than reading.
-        return "utf-8"
     import chardet
 
-    found = chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(head))
+    found = chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=_HEAD_BYTES)
     if not found["encoding"]:
         raise DataError("It is not CSV, Parquet, Excel, JSON Lines, LIBSVM or .npz, plain or gzipped.")
-    return found["encoding"]
+    return found["encoding"].replace("ascii", "utf-8")  # The rest of the file may go beyond ASCII.
 
 
 def _read_parquet(stream: IO[bytes]) -> Iterator[Table]:

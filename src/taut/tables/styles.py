@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection
 from functools import cached_property
+from itertools import takewhile
 from math import isnan
 from typing import Any
 
 import numpy as np
 
 from taut.encoding import Cells, Column, Date, Number
-from taut.encoding.cells import GAPS, spelling
+from taut.encoding.cells import GAPS, listed, spelling
 from taut.encoding.parsing import parse_date, parse_number
 from taut.errors import DataError
 from taut.tables.options import Reading
@@ -18,7 +19,7 @@ from taut.tables.table import PADDED_CODE, Table
 
 # A style is judged on this many distinct values, and then has to hold for all.
 _JUDGED_VALUES = 1500
-_STAND_IN = re.compile(r"-9|-?99+8?|-[1-9]00+")
+_STAND_IN = re.compile(r"-[19]|-?99+([78]|\.9+)?|-[1-9]00+|-(77+|88+)|-3276[78]|32767|65535")
 
 
 class Styles:
@@ -54,8 +55,8 @@ class Styles:
         unit = unit if units[unit] > units[""] / 2 or not unit.isalpha() else ""
         readable = {text for text in read[mark] if parsed[mark][text][1] in ("", unit)}
         strays = written.keys() - readable
-        # A few words that recur among many numbers, such as "unknown", mark gaps.
-        markers = sorted(t for t in strays if written[t] > 2 and not any(map(str.isdigit, t)))
+        # A few words that recur among many numbers, such as "unknown" or "<0.5", mark gaps.
+        markers = sorted(t for t in strays if written[t] > 2 and not is_number(t))
         markers = markers if len(markers) <= 3 and len(readable) > 10 else []
         if not forced and not _mostly(readable, written, ignoring=markers):
             return None
@@ -92,18 +93,10 @@ class Styles:
             )
         return Date(column=name, missing=self.missing, order=order)
 
-    def stand_ins(self, values: np.ndarray) -> list[float]:
-        """Repeated codes such as -999 or -200 that lie far from the other values."""
-        return list(self._stand_ins(values[~np.isnan(values)]))
-
-    def _stand_ins(self, values: np.ndarray) -> Iterator[float]:
-        kept = self.reading.not_missing
-        for extreme in (values.min(initial=np.inf), values.max(initial=-np.inf)):
-            text = spelling(extreme)
-            if _STAND_IN.fullmatch(text) and text not in kept and np.count_nonzero(values == extreme) > 1:
-                distances = np.unique(np.abs(values - extreme))[1:6]
-                if len(distances) > 1 and distances[0] > 3 * (distances[-1] - distances[0]):
-                    yield float(extreme)
+    def notes_on(self, number: Number) -> list[str]:
+        """Which words were found to mark gaps."""
+        words = [repr(word) for word in number.missing if word not in self.missing]
+        return [f"Column {number.column!r}: read as no value: {listed(words)}."] * bool(words)
 
     def _written(self, cells: Cells) -> Counter[str]:
         """Rows by value, without the gaps, for an even sample of the values in sorted order."""
@@ -133,6 +126,31 @@ class Styles:
                 marks = [mark for mark in ".," if not isnan(parse_number(str(cell).strip(), mark)[0])]
                 votes.update(marks if len(marks) == 1 else [])
         return max(votes, key=votes.__getitem__, default=self.table.decimal)
+
+
+def stand_ins(values: np.ndarray, real: Collection[str]) -> list[float]:
+    """Repeated codes such as -999 or -200 that lie far from the other values, and are not known as `real`."""
+
+    def is_code(value: float) -> bool:
+        text = spelling(value)
+        return bool(_STAND_IN.fullmatch(text) and text not in real and np.count_nonzero(values == value) > 1)
+
+    values, codes = values[~np.isnan(values)], []
+    for extreme, step in ((values.min(initial=np.inf), 1), (values.max(initial=-np.inf), -1)):
+        if is_code(extreme):
+            inwards = np.unique(values)[::step]
+            # Several codes, such as -999 and -998, may lie together.
+            for count in range(len(list(takewhile(is_code, inwards))), 0, -1):
+                distances = np.abs(inwards[count : count + 5] - inwards[count - 1])
+                if len(distances) > 1 and distances[0] > 3 * (distances[-1] - distances[0]):
+                    codes += inwards[:count].tolist()
+                    break
+    return codes
+
+
+def is_number(text: str) -> bool:
+    """Under either decimal mark."""
+    return any(not isnan(parse_number(text, decimal)[0]) for decimal in ".,")
 
 
 def _mostly(readable: set[str], written: Counter[str], ignoring: list[str] | None = None) -> bool:

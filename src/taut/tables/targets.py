@@ -1,5 +1,6 @@
 """What a target column holds, and which task it implies."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from taut.encoding.cells import as_cells, describe_tally, level_key, spelling
 from taut.errors import DataError
 from taut.tables.options import Reading
 from taut.tables.roles import count_levels
-from taut.tables.styles import Styles
+from taut.tables.styles import Styles, stand_ins
 from taut.tables.table import Table
 
 _FEW_LABELS = 10
@@ -27,14 +28,11 @@ def learn_target(
         )
     number = styles.number(name, column, forced=task == "regression")
     if number and (task == "regression" or not _has_worded_class(number, column)):
-        target = Target(column=name, number=number)
-        rows, y = target.read(lambda *_: column, (), tally)
-        for code in styles.stand_ins(y):
-            raise DataError(
-                f"The target {name!r} is {code:g} in {np.count_nonzero(y == code):,} rows, which looks like "
-                f"a code for a missing value. Give --missing={code:g} to leave those rows out, or "
-                f"--not-missing={code:g} to keep the value."
-            )
+        rows, y = Target(column=name, number=number).read(lambda *_: column, (), tally)
+        refuse_codes(y, name, reading.not_missing)
+        # The user has called any codes that are left real, which holds for later rows too.
+        target = Target(column=name, number=replace(number, codes=stand_ins(y, ())))
+        notes += styles.notes_on(number)
     else:
         cells = as_cells(column)
         target = _label_target(name, cells, styles.missing, reading)
@@ -47,6 +45,15 @@ def learn_target(
         rows, y = target.read(lambda *_: cells, classes, tally)
     notes += describe_tally(tally)
     return target, rows, y
+
+
+def refuse_codes(y: np.ndarray, name: str, real: Collection[str]) -> None:
+    for code in stand_ins(y, real):
+        raise DataError(
+            f"The target {name!r} is {code:g} in {np.count_nonzero(y == code):,} rows, which looks like "
+            f"a code for a missing value. Give --missing={code:g} to leave those rows out, or "
+            f"--not-missing={code:g} to keep the value."
+        )
 
 
 def infer_task(y: np.ndarray, most_classes: int) -> str:
