@@ -201,6 +201,44 @@ def test_real_wide_data_is_certified_under_l1(shared, name):
         assert 0 < np.count_nonzero(fitted.coef_) <= len(y)
 
 
+@pytest.mark.parametrize("rows", [100, 40_000])
+@pytest.mark.parametrize("value", [1e6, 1e20])
+@pytest.mark.parametrize("loss", ["logistic", "hinge", "squared_hinge"])
+def test_one_freak_entry_hides_no_column(loss, value, rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 15))
+    y = X[:, 0] + X[:, 3] + rng.normal(size=rows) > 0
+    X[77, 3], y[77] = 100.0, True
+    best = taut.LinearClassifier(loss, 1e-3).fit(X, y).certificate_.objective
+    X[77, 3] = value
+    certificate = fit_quietly(taut.LinearClassifier(loss, 1e-3), X, y).certificate_
+    assert certificate.objective * (1 - certificate.gap) <= best
+    assert certificate.converged or value > 1e6
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute"])
+def test_one_wild_target_does_not_loosen_a_robust_fit(loss):
+    X, y = data_for(loss, 60_000, 10)
+    y[5] = 1e3
+    expected = taut.LinearRegressor(loss, tol=1e-10).fit(X, y).coef_
+    y[5] = 1e11
+    np.testing.assert_allclose(taut.LinearRegressor(loss).fit(X, y).coef_, expected, atol=2e-3)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge", "hard_margin"])
+def test_wide_sparse_data_with_a_few_special_columns_is_certified(loss):
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((7000, 20_000), density=0.004, rng=rng, format="csr")
+    X = sparse.hstack(
+        [np.column_stack([rng.normal(2000, 10, 7000), rng.lognormal(3, 1, 7000)]), words], "csr"
+    )
+    y = words @ rng.normal(size=20_000) > 0
+    options = {} if loss == "hard_margin" else {"alpha": 1e-3, "penalty_factor": np.arange(20_002) != 1}
+    fitted = taut.LinearClassifier(loss, **options).fit(X, y)
+    assert fitted.certificate_.converged
+    assert fitted.n_passes_ < 2000
+
+
 def test_separable_classes_have_no_unpenalised_logistic_fit():
     X = np.arange(20.0)[:, None]
     with pytest.raises(ValueError, match="separable"):

@@ -13,6 +13,7 @@ from taut.matrix.parallel import spread, stop_if_cancelled, thread_count
 BLOCK_ENTRIES = 1 << 18
 # Below this, waking a second thread costs more than it saves.
 _SHARED_ENTRIES = 1 << 18
+_USUAL_ROWS = 32
 
 
 class Block:
@@ -168,6 +169,19 @@ class Matrix(ABC):
             lambda block: (block.squares(np.ones((1, block.n_rows))),), self.sweep_rows(18)
         )
         return np.sqrt(squares[0] / self.n_rows)
+
+    def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
+        """The median size of each column's non-zeros, among a few of `rows`. Infinite where that is unknown."""
+        count = self.n_rows if rows is None else len(rows)
+        few = np.arange(0, count, count // _USUAL_ROWS + 1)
+        few = few if rows is None else rows[few]
+        part = (
+            self.take(few).block(slice(0, len(few))) if self.compiled else self.block(slice(0, self.n_rows))
+        )
+        sizes = np.sort(np.abs(part.design(None if self.compiled else few)), axis=0)
+        zeros = (sizes == 0.0).sum(axis=0)
+        medians = sizes[(zeros + len(few) - 1) // 2, np.arange(self.width)]
+        return np.where(medians > 0.0, medians, np.inf)
 
     def row_norms(self, by_column: np.ndarray) -> np.ndarray:
         """The diagonal of `row_products`."""

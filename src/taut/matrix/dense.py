@@ -71,7 +71,15 @@ class Dense(Matrix):
         return Dense(taken, self.shift, self.intercept)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
-        values = self.values.T[columns].T if self._column_major else self.values.take(columns, axis=1)
+        if self._column_major:
+            return Dense(self.values.T[columns].T, self.shift[columns], self.intercept)
+        values = np.empty((self.n_rows, len(columns)), self.values.dtype)
+
+        def gather(block: Block) -> tuple:
+            self.values[block.rows].take(columns, axis=1, out=values[block.rows], mode="clip")
+            return ()
+
+        self.reduce(gather, self.sweep_rows() if self.values.flags.c_contiguous else None)
         return Dense(values, self.shift[columns], self.intercept)
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:

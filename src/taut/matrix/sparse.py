@@ -90,6 +90,20 @@ class Sparse(Matrix):
         unsigned = (read_only(index.view(f"u{index.itemsize}")) for index in (indices, indptr))
         return SparseRows(read_only(data), *unsigned)
 
+    def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
+        """Geometric means. A column that is not met may be far larger than the rest, but not without limit."""
+        step = self.entries // 50_000 + 1
+        part = self.values[::step] if rows is None else self.values[rows[::step]]
+        columns, logs = (
+            part.indices[part.data != 0.0],
+            np.log(np.abs(part.data[part.data != 0.0]), dtype=np.float64),
+        )
+        counts = np.bincount(columns, minlength=self.width)
+        unmet = 1e4 * np.exp(logs.mean()) if len(logs) else np.inf
+        sizes = np.where(counts > 0, np.exp(np.bincount(columns, logs, self.width) / counts), unmet)
+        sizes[self.n_columns :] = 1.0
+        return sizes
+
     def row_products(self, by_column: np.ndarray) -> np.ndarray:
         transposed = (self.values * by_column[None]).T.tocsr()
         bands = range(0, self.n_rows, 256)

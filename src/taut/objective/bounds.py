@@ -32,13 +32,13 @@ class Plane(NamedTuple):
 
 def score_blur(problem: Problem, theta: np.ndarray) -> float:
     """The rounding error of a typical score."""
-    return EPSILON * float((np.abs(theta) @ problem.scales).max())
+    return EPSILON * float((np.abs(theta) @ problem.typical_scales).max())
 
 
 def gradient_noise(problem: Problem, force: float, bent_blur: float = 0.0) -> np.ndarray:
     """How far from zero rounding can leave each column's gradient at an optimum."""
     size = math.sqrt(force)
-    noise = problem.scales * (problem.mass * (_CANCELLED * size + 4.0 * bent_blur))
+    noise = problem.typical_scales * (problem.mass * (_CANCELLED * size + 4.0 * bent_blur))
     if problem.matrix.shifted:  # The user's values were themselves rounded, far from zero.
         noise[: problem.matrix.n_columns] += np.abs(problem.matrix.shift) * (problem.mass * EPSILON * size)
     return noise

@@ -56,8 +56,9 @@ def assess(problem: Problem, theta: np.ndarray, errors: np.ndarray) -> Point:
 
 def measure(problem: Problem, theta: np.ndarray) -> Point:
     """`assess` for any loss, by the quicker pass where θ is far from separating the classes."""
-    if not is_hard(problem):
-        point, term = problem.evaluate(theta), term_of(problem.loss)
+    term = term_of(problem.loss)
+    if not is_hard(problem) and not (term and problem.matrix.sparse):  # There the gradient is half the cost.
+        point = problem.evaluate(theta)
         if not (term and term.low == term.width == 0.0) or point.objective - problem.penalty(theta) > 1e-9:
             return point
     return assess(problem, theta, errors_at(problem, theta))

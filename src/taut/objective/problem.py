@@ -11,6 +11,7 @@ from taut.matrix.base import read_only
 from taut.objective.losses import SQUARED, Loss, Softmax
 
 SAMPLE_RATIO = 8
+_FREAK = 100.0
 _NO_WEIGHTS = read_only(np.empty(0))
 
 
@@ -85,6 +86,15 @@ class Problem:
             lambda block: (block.squares(self.row_weights(block)[None]),), matrix.sweep_rows(18)
         )
         return np.sqrt(squares[0] / self.mass)
+
+    @cached_property
+    def typical_scales(self) -> np.ndarray:
+        """`scales`, held down where a few freak entries set them.
+
+        Rounding is judged by these. A fill value of 10²⁰ would otherwise pass its whole column off as noise.
+        """
+        rows = None if self.live_rows == self.matrix.n_rows else np.flatnonzero(self.weights)  # type: ignore[arg-type]
+        return np.minimum(self.scales, _FREAK * self.matrix.usual_sizes(rows))
 
     def row_weights(self, block: Block) -> np.ndarray:
         return (

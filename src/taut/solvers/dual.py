@@ -1,7 +1,7 @@
 """Dual coordinate ascent in shuffled order, for an L2 penalty on X too wide for a Hessian.
 
-An unpenalised column would constrain the multipliers. It gets a penalty about a centre instead, and the
-centre follows it after each epoch: the method of multipliers, whose limit has no penalty there at all.
+An unpenalised column would constrain the multipliers, and a very large one would slow every step. Such a column
+gets a further penalty about a centre, which follows it after each epoch and so in the limit adds nothing.
 """
 
 import math
@@ -20,11 +20,11 @@ from taut.solvers.effort import Effort, NotFinite, Solution
 
 # The share of a row's norm that the intercept is given.
 _INTERCEPT_SHARE = 0.02
+# No column is given more than this share of what all but the largest few have together.
+_COLUMN_SHARE, _FEW = 0.1, 50
 _LONGEST_WAIT = 32  # Epochs between visits to a row.
-_URGENT, _FADE = (
-    0.5,
-    0.1,
-)  # The share of the mean gap that earns a visit in every epoch, and how a gap is forgotten.
+_URGENT = 1.0  # The share of the mean gap that earns a row a visit in every epoch.
+_FADE = 0.02  # What a visit leaves of a row's earlier claim.
 _QUICK = 0.15  # While an epoch leaves less than this of the gap, no row is passed over.
 _MOST_PULL = 300.0
 _ROUGH_TOL = 2e-3
@@ -41,15 +41,18 @@ def ascend(
     problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float
 ) -> Solution | None:
     """Stop at `tol`, or once that looks to need more than `epochs`. None if it plainly would."""
-    free = np.flatnonzero(np.append(problem.free[: problem.matrix.n_columns], True))
     if (progress := _resumed(problem, start)) is None:
-        progress = _Progress(problem, _initial_state(problem), np.zeros((len(free), problem.outputs)))
+        state = _initial_state(problem)
+        progress = _Progress(problem, state, np.zeros_like(state.theta))
         if epochs < math.inf and not _is_promising(problem, progress.state):
             return None
     _, state, centre = progress
+    ties = 1.0 - state.leeway * np.append(problem.l2[: problem.matrix.n_columns], 0.0)  # To the centre.
+    tied = np.flatnonzero(ties > 1e-9)
     rng, live = np.random.default_rng(0), np.flatnonzero(state.weights)
     best = Solution(problem.zeros(), math.inf)
     history: list[float] = []
+    certified_at = math.inf
     spent, awake, urgency = 0.0, live, np.zeros(len(state.gaps))
     bar = goal = tol if effort.proof else max(tol, _ROUGH_TOL * min(10 * state.theta.size / len(live), 1.0))
     while True:
@@ -67,14 +70,15 @@ def ascend(
         if expected <= bar and fresh and not effort.proof:
             return Solution(theta.copy(), objective, objective, progress=progress)
         last = effort.exhausted or _too_slow(history, spent, goal, epochs)
-        if (expected <= bar and fresh) or last:
+        overdue = expected <= goal and spent > 1.5 * certified_at + 10.0
+        if (expected <= bar and fresh) or overdue or last:
             best = _better(best, _certify(problem, state, theta.copy()))
             if best.gap <= tol or last:
                 return replace(best, progress=progress)
-            bar = 0.7 * expected * max(tol / best.gap, 0.1)
-        drift = state.theta[free] - centre
-        centre += drift
-        state.theta[free] += drift
+            bar, certified_at = 0.7 * expected * max(tol / best.gap, 0.1), spent
+        drift = state.theta[tied] - centre[tied]
+        centre[tied] += drift
+        state.theta[tied] += ties[tied, None] * drift
         # Rows are visited about as often as their share of the gap deserves: all of them every so often.
         urgency[awake] = np.maximum(
             state.gaps[awake], _FADE * urgency[awake] if len(history) > 1 else gap / len(live)
@@ -139,16 +143,20 @@ def _epoch(problem: Problem, state: State, order: np.ndarray) -> None:
         visit(storage, rule, state, order[first : first + chunk])
 
 
+def _leeway(problem: Problem) -> np.ndarray:
+    """1/l2, but less for a column that would then outweigh the many, as an unpenalised one always would."""
+    n_features = problem.matrix.n_columns
+    squares, leeway = problem.scales[:n_features] ** 2, 1.0 / problem.l2[:n_features]
+    shares = np.where(squares > 0.0, squares * leeway, 0.0)
+    many = np.sort(shares[shares < np.inf])[:-_FEW].sum()
+    most = _COLUMN_SHARE * many if many else problem.live_rows / n_features
+    return np.where(shares > most, most / squares, np.where(leeway < np.inf, leeway, 0.0))
+
+
 def _initial_state(problem: Problem) -> State:
     matrix = problem.matrix
     weights = problem.unit * (np.ones(matrix.n_rows) if problem.weights is None else problem.weights)
-    leeway = np.zeros(matrix.n_columns + 1)
-    l2, free = problem.l2[: matrix.n_columns], problem.free[: matrix.n_columns]
-    leeway[:-1] = 1.0 / l2
-    if free.any():
-        squares = np.where(problem.scales > 0.0, problem.scales, np.inf)[: matrix.n_columns] ** 2
-        penalised = np.vdot(leeway[:-1][~free], problem.scales[: matrix.n_columns][~free] ** 2)
-        leeway[:-1][free] = (penalised or matrix.n_rows) / (squares[free] * np.count_nonzero(free))
+    leeway = np.append(_leeway(problem), 0.0)
     norms = matrix.row_norms(leeway[:-1])
     if not math.isfinite(norms.sum()):
         raise NotFinite

@@ -107,6 +107,10 @@ class _Path:
         self.signs = np.array([np.ones(len(walled)), -1.0 * walled])
         self.barrier = np.abs(self.signs) * terms.weights
         self.u = np.where(terms.low < 0.0, 0.0, size)
+        if (problem.typical_scales < problem.scales).any():  # A freak row must not outweigh all the others.
+            by_column = np.where(problem.typical_scales > 0.0, problem.typical_scales, np.inf) ** -2.0
+            lengths = np.sqrt(problem.matrix.row_norms(by_column[: problem.matrix.n_columns]))
+            terms.of_rows(self.u)[:] /= np.maximum(lengths, 1.0)
         self.distances = np.array([self.u - terms.low, np.where(walled, terms.high - self.u, 1.0)])
         self.typical_error = float(np.vdot(np.abs(self.errors), terms.weights) / terms.weights.sum()) or 1.0
         centred = size * self.typical_error / self.distances

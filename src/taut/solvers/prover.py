@@ -1,6 +1,8 @@
 """Lower bounds for a descent on a smooth loss, at the least cost in passes."""
 
 import math
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +10,12 @@ from taut.objective.bounds import dual_plane, lower_bound, tangent_plane
 from taut.objective.problem import SAMPLE_RATIO, Point, Problem
 from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort
-from taut.solvers.hessian import intercept_hessian
+from taut.solvers.hessian import intercept_hessian, output_grams
 from taut.solvers.metrics import Factor, Metric
 from taut.solvers.steppers import new_stepper
 
 _PROOF_STEPS = 20
+_FEW_FREE = 1000
 
 
 class Prover:
@@ -39,27 +42,30 @@ class Prover:
             self._attempts += 1
             if (lower := self._from_sample(self.sample, stepper, wanted)) >= wanted:
                 return lower
-        if (
-            problem.has_free_features
-            and not (stepper.metric and stepper.metric.trusted)
-            and problem.l1 is None
-        ):
+        if problem.l1 is None and not self._sees_every_direction(stepper):
             stepper.sharpen()
             if not (stepper.metric and stepper.metric.trusted):
                 return 0.0
-            point = stepper.point
         return self._bound_at(stepper, wanted if tol < 1.0 else 0.0)
+
+    def _sees_every_direction(self, stepper: Stepper) -> bool:
+        """A slope at the level of rounding proves little if unpenalised columns are nearly dependent."""
+        trusted = stepper.metric is not None and stepper.metric.trusted
+        return trusted or not self.problem.has_free_features or self._free_are_independent
+
+    @cached_property
+    def _free_are_independent(self) -> bool:
+        features = np.flatnonzero(self.problem.free[: self.problem.matrix.n_columns])
+        if len(features) > min(_FEW_FREE, self.problem.matrix.n_columns // 2):
+            return False
+        part = self.problem.take_columns(features)[0]
+        gram = output_grams(part, lambda block: (None, np.ones((1, block.n_rows))))[0]
+        return Factor.of(gram, 1e-10).rcond >= 1e-10
 
     def _bound_at(self, stepper: Stepper, wanted: float) -> float:
         """The tangent's bound, with the intercept balanced if only that stands in the way of `wanted`."""
         problem, point, metric = stepper.problem, stepper.point, stepper.metric
-        if (
-            problem.quadratic
-            and problem.l1 is None
-            and metric is not None
-            and metric.exact
-            and metric.trusted
-        ):
+        if _is_parabola(problem, metric) and metric.exact:
             return _quadratic_bound(point, metric)
         plane = tangent_plane(problem, point)
         lower = lower_bound(problem, plane, stepper.charge)
@@ -86,21 +92,36 @@ class Prover:
         """Minimise the problem with all rows but the sample's replaced by their tangents."""
         problem, metric = self.problem, self.sample_metric
         share = problem.unit / sample.unit
-        if problem.quadratic and metric is not None and metric.share and problem.l1 is None:
-            return _quadratic_bound(stepper.point, metric.adapted(problem, share))
+        if (
+            problem.quadratic
+            and metric
+            and metric.share
+            and _is_parabola(problem, flatter := metric.adapted(problem, share))
+        ):
+            return _quadratic_bound(stepper.point, flatter)
         minorant, point = problem.minorant(sample, stepper.point)
-        minorant.scales = sample.scales
+        minorant.scales, minorant.typical_scales = sample.scales, sample.typical_scales
         inner = new_stepper(minorant, point, self.effort, True, metric and metric.adapted(minorant, share))
         inner.goal = 1e-14
         inner.aim()
         lower = 0.0
         while inner.steps < _PROOF_STEPS and inner.point.objective >= wanted and inner.advance():
             inner.aim()
-            proven = not problem.has_free_features or (inner.metric is not None and inner.metric.trusted)
             near = inner.decrement < 1e-9 * wanted
-            if proven and near and (lower := self._bound_at(inner, wanted)) >= wanted:
+            if (
+                near
+                and self._sees_every_direction(inner)
+                and (lower := self._bound_at(inner, wanted)) >= wanted
+            ):
                 break
         return lower
+
+
+def _is_parabola(problem: Problem, metric: Any) -> bool:
+    """Whether the objective is quadratic, and the metric has dropped no direction of it."""
+    if not problem.quadratic or problem.l1 is not None or not metric.trusted:
+        return False
+    return metric.span is None or metric.span.projector is None
 
 
 def _quadratic_bound(point: Point, metric: Metric) -> float:

@@ -110,7 +110,7 @@ class ProximalNewton(Stepper):
     def _largest_gram(self) -> int:
         """Sparse columns are cheap to sweep, so their Hessian pays only for the last digits."""
         if self.problem.matrix.sparse:
-            return 2000 if self._accuracy() < 1e-3 else 100
+            return 2000 if self._accuracy() < 1e-3 else 400
         return 1500 // self.problem.outputs
 
     def _accuracy(self) -> float:

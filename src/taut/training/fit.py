@@ -82,6 +82,7 @@ def fit(
     task: Task, alpha: float | None, tol: float, starts: list[Solution] | None = None, proof: bool = True
 ) -> Fit:
     parts, settings = task.parts(), task.settings
+    tol = max(tol / task.inflation, min(tol, 1e-12))
     efforts = [
         Effort(task.matrix.entries, settings.max_passes, proof=proof or settings.max_norm is not None)
         for _ in parts

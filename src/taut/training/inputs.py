@@ -36,7 +36,12 @@ def _as_numbers(values: Any, name: str) -> np.ndarray:
 
 
 def refuse_values(X: Any, names: Sequence[str] | None) -> NoReturn:
-    """Name the entry of X that made a pass overflow."""
+    """Say what made a pass overflow."""
+    refuse_any_value(X, names)
+    raise DataError("The fit overflows: X, y or the weights are too large together. Rescale them.")
+
+
+def refuse_any_value(X: Any, names: Sequence[str] | None) -> None:
     step = max((1 << 20) * X.shape[0] // (X.size + 1), 1)
     for start in range(0, X.shape[0], step):
         block = X[start : start + step]
@@ -49,7 +54,6 @@ def refuse_values(X: Any, names: Sequence[str] | None) -> NoReturn:
             )
             place = f"row {start + row}, column {column if names is None else repr(names[column])}"
             raise DataError(f"X holds {_describe(values[at])} at {place}. {_remedy(values[at])}")
-    raise DataError("The fit overflows: X, y or the weights are too large together. Rescale them.")
 
 
 def _describe(value: float) -> str:

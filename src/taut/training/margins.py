@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from taut.matrix.parallel import spread
 from taut.objective.kinks import errors_at
 from taut.objective.problem import Problem
 from taut.solvers.effort import Solution
@@ -23,17 +24,21 @@ class Support:
 
 def settle_margins(fit: Fit) -> Support | None:
     """Centre each hinge's intercept, in place, and find the support vectors. Under "ovo" there are none."""
-    duals, slacks = [], []
-    for index, part in enumerate(fit.task.parts()):
-        problem, solution = part(fit.alpha), fit.solutions[index]
+    parts = fit.task.parts()
+
+    def settle(index: int) -> tuple[np.ndarray, np.ndarray] | None:
+        problem, solution = parts[index](fit.alpha), fit.solutions[index]
         errors = errors_at(problem, solution.theta)
         if fit.task.settings.loss == "hinge" and problem.matrix.intercept and problem.outputs == 1:
             fit.solutions[index], errors = _at_midpoint(problem, solution, errors)
-        if fit.task.multiclass != "ovo":
-            duals.append(_dual_coefficients(problem, solution, errors, fit))
-            slacks.append(np.maximum(errors, 0.0, out=errors).sum(axis=0))
-    if not duals:
+        if fit.task.multiclass == "ovo":
+            return None
+        return _dual_coefficients(problem, solution, errors, fit), np.maximum(errors, 0.0).sum(axis=0)
+
+    found = spread(settle, range(len(parts)))
+    if fit.task.multiclass == "ovo":
         return None
+    duals, slacks = zip(*found, strict=True)
     dual = np.concatenate(duals)
     rows = np.flatnonzero(dual.any(axis=0))
     matrix, X = fit.task.matrix, fit.task.X

@@ -50,10 +50,12 @@ class Task:
                 live = targets if weights is None else targets[:, weights > 0.0]
                 centres = far_centres(live[:, :: live.shape[1] // 16 + 1].T, spreads=2.0)
                 targets, centres = (targets - centres[:, None], centres) if centres.any() else (targets, None)
-        # Large X is not read just for this: the first pass will tell.
+        # Large dense X is not read just for this: the first pass will tell.
         stored = X if isinstance(X, np.ndarray) else X.data
-        if X.size < 1 << 19 and not abs(stored.sum(dtype=np.float64)) < np.inf:
-            inputs.refuse_values(X, names)
+        if (stored is not X or X.size < 1 << 19) and not abs(
+            stored.sum(dtype=np.float64)
+        ) < inputs.LARGEST_VALUE:
+            inputs.refuse_any_value(X, names)
         task = cls(X, None, targets, centres, classes, None, settings, names).weighted(weights)  # type: ignore[arg-type]
         outputs = len(classes) if classes is not None and len(classes) > 2 else 1
         task.matrix = as_matrix(X, bool(settings.fit_intercept), weights, outputs)
@@ -112,6 +114,21 @@ class Task:
             settings.standardize & (self.moments[1] > 0.0), self.moments[1], 1.0
         )
         return factors * np.sqrt(variances), factors * variances
+
+    @cached_property
+    def inflation(self) -> float:
+        """How many times wild targets multiply a robust loss, and with it the slack that `tol` allows."""
+        if self.classes is not None or self.settings.loss == "squared":
+            return 1.0
+        probe = np.sort(self.targets[:, :: self.matrix.n_rows // 200 + 1], axis=None)
+        middle, reach = (
+            probe[len(probe) // 2],
+            100.0 * (probe[-1 - len(probe) // 10] - probe[len(probe) // 10]),
+        )
+        if not reach or np.ptp(self.targets) <= reach:
+            return 1.0
+        distances = np.abs(self.targets - middle)
+        return float(distances.sum() / np.minimum(distances, reach).sum())
 
     def parts(self) -> list[Part]:
         """The independent problems, in the order of the model's rows."""
