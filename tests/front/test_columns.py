@@ -67,6 +67,7 @@ def test_not_numbers(text):
             ("%d/%m/%Y %H:%M", "dmy"),
             ("%m-%d-%Y %I:%M %p", "mdy"),
             ("%B %d, %Y %H:%M", None),
+            ("%A, %d %B %Y %H:%M", None),
             ("%Y/%m/%d %H:%MZ", None),
         ]
     ),
@@ -95,6 +96,7 @@ def test_dates_round_trip(moment, style):
         ("x", [f"C{i:04}" for i in range(N)], "ignored"),
         ("CustomerID", rng.integers(0, 10**6, N), "ignored"),
         ("customer_no", np.random.default_rng(1).permutation(90_000)[:N], "ignored"),
+        ("x", [f"{dt.date(2000 + i // 12, 1 + i % 12, 1):%B %Y}" for i in range(N)], "date"),
         ("room_number", [101, 102, 205] * 40, "number"),
         ("x", ["<0.5" if value < 0.5 else str(value) for value in NOISE], "number"),
         ("year", 1900 + np.arange(N), "number"),
@@ -195,3 +197,24 @@ def test_flags_ignore_case_and_other_short_codes_do_not():
     found = features(["Y", "Y", "y", "N", "N", "n"] * 20)
     assert (list(found), found["x = Y"].sum()) == (["x = N", "x = Y", "other"], 60)
     assert list(features(["A", "a"] * 60)) == ["x = A", "x = a", "other"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: t.replace(".", ",")[:-3], "one style"),
+        (lambda t: f"{t} lb", "mixes"),
+        (lambda t: f"w{t}", "mixes"),
+    ],
+)
+def test_numbers_in_two_styles_are_refused_and_not_ignored(spoil, message):
+    values = [f"{x:.5f} kg" if i % 3 else spoil(f"{x:.8f}") for i, x in enumerate(NOISE)]
+    with pytest.raises(taut.DataError, match=message):
+        learn(values)
+    assert learn(values, roles={"x": "category"})[1].encoders[0].role == "category"
+
+
+@pytest.mark.parametrize("distinct", [100, 4000, 4001, 4002])
+def test_a_word_for_gaps_is_found_among_any_number_of_values(distinct):
+    found = features([f"{i}.5" for i in range(distinct)] + ["unknown"] * distinct)
+    assert found["x is missing"].sum() == distinct

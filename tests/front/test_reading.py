@@ -189,3 +189,8 @@ def test_messy_real_files(name, target, options, rows, roles, shared):
     study = taut.fit(shared / "data" / name, target, alpha=0.01, **options)
     assert study.rows["train"] + study.rows["test"] == rows
     assert roles.items() <= study.columns.items()
+
+
+def test_a_first_row_with_stray_words_is_no_row_of_units(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("x,kind,w\noops,a,oops\n2,a,1\n3,b,1\n4,b,1\n5,b,2\n")
+    assert len(read(path, Reading(), ["x"])) == 5

@@ -16,8 +16,13 @@ _NUMBERS = {
 }
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 
-_STAMP = re.compile(r"(?P<day>.+?)(?:[T ,]+(?P<time>\d{1,2}:\d\d.*))?")
-_CLEAR_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%Y %m", "%b %Y")
+_WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)"
+_STAMP = re.compile(_WEEKDAY + r"?(?P<day>.+?)(?:[T ,]+(?P<time>\d{1,2}:\d\d.*))?")
+_CLEAR_DAYS = (
+    "%Y %m %d",
+    *(form.format(month) for form in ("%d {} %Y", "{} %d %Y", "%d {} %y", "{} %Y") for month in ("%b", "%B")),
+    "%Y %m",
+)
 _DAYS = {None: (), "dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
 _TIMES = tuple(
     f"{hour}:%M{seconds}{suffix}"

@@ -253,7 +253,7 @@ def _times(source: Table | Arrays, time: Any, rows: np.ndarray, reading: Reading
         return _times(_read({"time": given}, reading, [], []), "time", rows, reading)
     styles = Styles(_table(source, "--time"), rows, reading)
     column = styles.column(name := styles.table.find(time))
-    measure = styles.number(name, column) or styles.date(name, column)
+    measure = styles.number(name, column) or styles.date(name, column) or styles.number(name, column, True)
     if measure is None or np.isnan(times := measure.read(column, Tally())).all():
         raise DataError(f"The time column {name!r} must hold dates or numbers.")
     return times

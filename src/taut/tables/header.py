@@ -95,9 +95,13 @@ def _find_header(rows: list[list[str]], expected: set[str]) -> tuple[int | None,
     named = max([top, *naming], key=lambda i: (rank(i)[0], -i))
     if start > top and not (rank(named)[0] and named >= start):
         at = max(range(top, start), key=rank)
-        # A lone word below the header may as well be a stray one in the first row of data.
-        while start > at + 1 and filled[start - 1] and sum(words_over_numbers(start - 1)) < 2:
-            start -= 1
+        # Words below the header are strays in a row of data if there is one alone, or the row is like others.
+        while (
+            start > at + 1
+            and filled[last := start - 1]
+            and (sum(words_over_numbers(last)) < 2 or recurs(last))
+        ):
+            start = last
         return at, start
     if rank(named)[0]:
         return named, named + 1

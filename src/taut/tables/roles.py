@@ -99,6 +99,8 @@ def _choose(
     cells = as_cells(column)
     if role == "text" or (not forced and _is_prose(cells)):
         return _text(name, cells), cells
+    if not forced and not _ID_NAME.search(name):
+        styles.refuse_spoilt_numbers(name, cells)
     return _category(name, cells, styles.missing, forced), cells
 
 

@@ -19,6 +19,7 @@ from taut.tables.table import PADDED_CODE, Table
 
 # A style is judged on this many distinct values, and then has to hold for all.
 _JUDGED_VALUES = 1500
+_MOST_MARKERS = 3
 _STAND_IN = re.compile(r"-[19]|-?99+([78]|\.9+)?|-[1-9]00+|-(77+|88+)|-3276[78]|32767|65535")
 
 
@@ -57,7 +58,7 @@ class Styles:
         strays = written.keys() - readable
         # A few words that recur among many numbers, such as "unknown" or "<0.5", mark gaps.
         markers = sorted(t for t in strays if written[t] > 2 and not is_number(t))
-        markers = markers if len(markers) <= 3 and len(readable) > 10 else []
+        markers = markers if len(markers) <= _MOST_MARKERS and len(readable) > 10 else []
         if not forced and not _mostly(readable, written, ignoring=markers):
             return None
         if len(marks) == 2 and len(read["."]) == len(read[","]):
@@ -93,16 +94,30 @@ class Styles:
             )
         return Date(column=name, missing=self.missing, order=order)
 
+    def refuse_spoilt_numbers(self, name: str, cells: Cells) -> None:
+        """Mostly fractions, among too much else to be read, would pass for categories or identifiers."""
+        written = self._written(cells)
+        fractions = [t for t in written if any(parse_number(t, mark)[0] % 1 > 0 for mark in ".,")]
+        if len(fractions) > max(10, len(written) / 2) and (number := self.number(name, cells, forced=True)):
+            for text in written:
+                if number.value(text) is None:
+                    raise DataError(
+                        f"Column {name!r} mixes numbers such as {min(fractions)!r} with many other values, "
+                        f"such as {text!r}. Write them in one style and unit, name gaps with --missing, "
+                        f"or give --role {name + '=category'!r}."
+                    )
+
     def notes_on(self, number: Number) -> list[str]:
         """Which words were found to mark gaps."""
         words = [repr(word) for word in number.missing if word not in self.missing]
         return [f"Column {number.column!r}: read as no value: {listed(words)}."] * bool(words)
 
     def _written(self, cells: Cells) -> Counter[str]:
-        """Rows by value, without the gaps, for an even sample of the values in sorted order."""
+        """Rows by value, without the gaps, for the commonest values and an even sample of all."""
         order = sorted(range(len(cells.values)), key=lambda i: str(cells.values[i]))
         counts, written = cells.counts(), Counter[str]()
-        for i in order[:: len(order) // _JUDGED_VALUES + 1]:
+        commonest = [order[place] for place in np.argsort(-counts[order], kind="stable")[:_MOST_MARKERS]]
+        for i in dict.fromkeys(order[:: len(order) // _JUDGED_VALUES + 1] + commonest):
             text = spelling(cells.values[i])
             if text.casefold() not in GAPS and text not in self.missing:
                 written[text] += int(counts[i])
