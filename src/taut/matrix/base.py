@@ -170,6 +170,10 @@ class Matrix(ABC):
         )
         return np.sqrt(squares[0] / self.n_rows)
 
+    @cached_property
+    def usual_sizes_of_all(self) -> np.ndarray:
+        return self.usual_sizes(None)
+
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """The median size of each column's non-zeros, among a few of `rows`. Infinite where that is unknown."""
         count = self.n_rows if rows is None else len(rows)

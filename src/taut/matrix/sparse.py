@@ -65,9 +65,9 @@ class Sparse(Matrix):
 
     @cached_property
     def crowded(self) -> tuple[np.ndarray, Matrix] | None:
-        probe = self.values[:: self.n_rows // 2000 + 1]
+        probe = self.values[np.arange(0, self.n_rows, self.n_rows // 1000 + 1)]
         counts = np.bincount(probe.indices, minlength=self.n_columns)
-        columns = np.flatnonzero(counts > 0.002 * probe.shape[0])
+        columns = np.flatnonzero(counts > 0.003 * probe.shape[0])
         columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_CROWDED]])
         return (columns, self.take_columns(columns)) if counts[columns].sum() > 0.7 * probe.nnz else None
 
@@ -92,8 +92,8 @@ class Sparse(Matrix):
 
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """Geometric means. A column that is not met may be far larger than the rest, but not without limit."""
-        step = self.entries // 50_000 + 1
-        part = self.values[::step] if rows is None else self.values[rows[::step]]
+        step = self.entries // 20_000 + 1
+        part = self.values[np.arange(0, self.n_rows, step) if rows is None else rows[::step]]
         columns, logs = (
             part.indices[part.data != 0.0],
             np.log(np.abs(part.data[part.data != 0.0]), dtype=np.float64),

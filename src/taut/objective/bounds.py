@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taut.matrix import Block
+from taut.objective.losses import term_of
 from taut.objective.problem import Point, Problem
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -133,7 +134,10 @@ def lower_bound(problem: Problem, plane: Plane, charge: Charge | None = None) ->
 
 def rounding_allowance(problem: Problem, point: Point) -> float:
     """What rounding can make of the objective. The errors of different rows largely cancel."""
-    blur = score_blur(problem, point.theta) * math.sqrt(point.force / problem.live_rows)
+    # A freak row's score is of no account beyond a margin, but it is where it must match a target.
+    term = term_of(problem.loss)
+    scales = problem.scales if term and term.low < 0.0 else problem.typical_scales
+    blur = EPSILON * float((np.abs(point.theta) @ scales).max()) * math.sqrt(point.force / problem.live_rows)
     return 64 * EPSILON * abs(point.objective) + blur * problem.mass
 
 

@@ -93,8 +93,9 @@ class Problem:
 
         Rounding is judged by these. A fill value of 10²⁰ would otherwise pass its whole column off as noise.
         """
-        rows = None if self.live_rows == self.matrix.n_rows else np.flatnonzero(self.weights)  # type: ignore[arg-type]
-        return np.minimum(self.scales, _FREAK * self.matrix.usual_sizes(rows))
+        if self.weights is None or self.live_rows == self.matrix.n_rows:
+            return np.minimum(self.scales, _FREAK * self.matrix.usual_sizes_of_all)
+        return np.minimum(self.scales, _FREAK * self.matrix.usual_sizes(np.flatnonzero(self.weights)))
 
     def row_weights(self, block: Block) -> np.ndarray:
         return (

@@ -148,7 +148,8 @@ def _leeway(problem: Problem) -> np.ndarray:
     n_features = problem.matrix.n_columns
     squares, leeway = problem.scales[:n_features] ** 2, 1.0 / problem.l2[:n_features]
     shares = np.where(squares > 0.0, squares * leeway, 0.0)
-    many = np.sort(shares[shares < np.inf])[:-_FEW].sum()
+    finite = shares[shares < np.inf]
+    many = np.partition(finite, -_FEW)[:-_FEW].sum() if len(finite) > _FEW else 0.0
     most = _COLUMN_SHARE * many if many else problem.live_rows / n_features
     return np.where(shares > most, most / squares, np.where(leeway < np.inf, leeway, 0.0))
 

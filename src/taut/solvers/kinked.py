@@ -73,15 +73,15 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
             errors = errors_at(problem, found.theta)
             crossed = (_slopes(problem, errors) != slopes).any(axis=0) & ~kept & (distances < math.inf)
         # With no row on the wrong side, only rounding is left, and more rows would not help with that.
-        if done or (found.gap < 0.01 and not crossed.any()):
+        if done or found.objective == math.inf or ((hard or found.gap < 0.01) and not crossed.any()):
             solution.multipliers = problem.loss.from_terms(problem.targets, slopes)  # type: ignore[attr-defined]
             solution.multipliers[:, rows] = found.multipliers
             return solution
         if hard:
-            distances, count = _distances(problem, errors), count * 3 // 2
+            distances, count = _distances(problem, errors), count * 5 // 4 if found.gap < 0.01 else 2 * count
             if found.lower > 1.001 * lower:  # Only while it rises, so that the loop cannot cycle.
                 kept &= _nearest(np.where(kept, distances, math.inf), count // 2) | (distances < 0.1)
-            kept |= _nearest(np.where(kept, math.inf, distances), count // 2)
+            kept |= _nearest(np.where(kept, math.inf, distances), min(count // 2, 20 + 3 * crossed.sum()))
         elif crossed.any():
             kept |= _nearest(np.where(crossed, distances, math.inf), len(rows))
         lower = solution.lower

@@ -39,6 +39,7 @@ class ProximalNewton(Stepper):
         self.metric, self._l1 = metric, problem.l1
         self._pass_cost = pass_cost(problem)
         self._sharpened_at = -1
+        self._part: tuple[Problem, np.ndarray] | None = None  # The last copy of some columns.
         self._cut_short = False
 
     def aim(self) -> None:
@@ -89,7 +90,13 @@ class ProximalNewton(Stepper):
             if self._accuracy() < 0.01:  # Room for latecomers, so that this Hessian can be the last.
                 close = np.abs(point.gradient).max(axis=0) > 0.97 * self._l1
                 features = np.union1d(features, np.flatnonzero(close[: matrix.n_columns])[: len(features)])
-            part, columns = problem.take_columns(features)
+            if (
+                self._part is None
+                or not np.isin(features, self._part[1], kind="table").all()
+                or len(self._part[1]) > 4 * size
+            ):
+                self._part = problem.take_columns(features)
+            part, columns = self._part
             point, keep = point._replace(theta=point.theta[:, columns]), 1.0
         else:
             self.metric = None

@@ -102,7 +102,7 @@ def _prove(stepper: Stepper, prover: Prover, tol: float, polish: bool, give_up: 
     """Descend until a bound is within `tol` or nothing more can be gained, and return the best bound."""
     problem, steps_before, stall = stepper.problem, stepper.steps, _Stall()
     stepper.goal = 1e-20 if polish else 0.2 * tol if prover.sample else 1e-4 * tol
-    lower = 0.0
+    lower, first_objective = 0.0, stepper.point.objective
 
     def is_proven(decrement_bar: float) -> bool:
         nonlocal lower
@@ -113,7 +113,9 @@ def _prove(stepper: Stepper, prover: Prover, tol: float, polish: bool, give_up: 
 
     while not is_proven(1e-19 if polish else tol):
         _require_minimiser(problem, stepper.point)
-        if stepper.point.objective <= residual_floor(prover.measured(), stepper.point):
+        point = stepper.point
+        may_be_exact = stepper.steps == steps_before or point.objective <= 0.01 * first_objective
+        if may_be_exact and point.objective <= residual_floor(prover.measured(), point):
             break
         if give_up and _crawls(stepper, stepper.steps - steps_before):
             raise TooSharp
