@@ -175,7 +175,7 @@ class Matrix(ABC):
         return self.usual_sizes(None)
 
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
-        """The median size of each column's non-zeros, among a few of `rows`. Infinite where that is unknown."""
+        """The median size of each column's non-zeros, among a few of `rows`; else infinity."""
         count = self.n_rows if rows is None else len(rows)
         few = np.arange(0, count, count // _USUAL_ROWS + 1)
         few = few if rows is None else rows[few]

@@ -91,7 +91,7 @@ class Sparse(Matrix):
         return SparseRows(read_only(data), *unsigned)
 
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
-        """Geometric means. A column that is not met may be far larger than the rest, but not without limit."""
+        """Geometric means. A column that is not met may be far larger than the rest, within limits."""
         step = self.entries // 20_000 + 1
         part = self.values[np.arange(0, self.n_rows, step) if rows is None else rows[::step]]
         columns, logs = (

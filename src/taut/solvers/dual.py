@@ -1,7 +1,7 @@
 """Dual coordinate ascent in shuffled order, for an L2 penalty on X too wide for a Hessian.
 
-An unpenalised column would constrain the multipliers, and a very large one would slow every step. Such a column
-gets a further penalty about a centre, which follows it after each epoch and so in the limit adds nothing.
+An unpenalised column would constrain the multipliers, and a very large one would slow every step. Each gets
+a further penalty about a centre, which follows it after each epoch and so in the limit adds nothing.
 """
 
 import math

@@ -183,7 +183,7 @@ class _Path:
         return True
 
     def _distance_of_hulls(self, pulled: np.ndarray) -> float:
-        """Between the points that the multipliers mark, in the column where it is largest beside the scale."""
+        """Between the points that the multipliers mark: the largest over columns, each in its scale."""
         total, scales = np.vdot(self.u, self.terms.weights), self.problem.scales
         return float(np.max(np.abs(pulled) / np.where(scales > 0.0, scales, 1.0)) / total)
 
