@@ -156,10 +156,11 @@ class Descent(Stepper):
         """Spend on curvature about what has been spent on passes."""
         metric, age = self.metric, self.steps - max(self._built_at, 0)
         budget = self._pass_cost * (2 + self.steps) + 300_000.0
-        if self._cut_short:
-            budget = max(budget, 2.0 * self._budget)
+        if self._cut_short:  # The metric misled, perhaps for want of some rare rows.
+            budget = max(budget, min(2.0 * self._budget, 4.0 * budget))
         plan = plan_metric(self.problem, budget)
-        if metric is not None and not (self._cut_short and plan.build):
+        urgent = self._cut_short and plan.build and plan.cost < (10 + 2 * age) * self._pass_cost + 300_000.0
+        if metric is not None and not urgent:
             if metric.exact and self.problem.quadratic:
                 return
             # Each new metric costs the memory of past steps, which matters more the cruder the metric is.
