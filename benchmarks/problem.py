@@ -150,7 +150,7 @@ class Procedure(Problem):
         import taut
 
         if self.loss == "perceptron":
-            return taut.Perceptron(max_passes=EPOCHS, shuffle=False)  # The order of the fastest peer.
+            return taut.Perceptron(max_passes=EPOCHS, shuffle=self.is_sparse)  # news20 is sorted by class.
         return taut.NaiveBayes(smoothing=1.0, kind=self.loss)
 
     def is_certified(self, model: Any) -> bool:
