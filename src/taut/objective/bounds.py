@@ -16,7 +16,7 @@ from taut.objective.problem import Point, Problem
 
 EPSILON = float(np.finfo(np.float64).eps)
 # A sum is taken as zero when it is this small beside its terms.
-_CANCELLED = 1e-12
+CANCELLED = 1e-12
 
 Charge = Callable[[np.ndarray], float]
 Multipliers = Callable[[Block], np.ndarray]
@@ -39,7 +39,7 @@ def score_blur(problem: Problem, theta: np.ndarray) -> float:
 def gradient_noise(problem: Problem, force: float, bent_blur: float = 0.0) -> np.ndarray:
     """How far from zero rounding can leave each column's gradient at an optimum."""
     size = math.sqrt(force)
-    noise = problem.typical_scales * (problem.mass * (_CANCELLED * size + 4.0 * bent_blur))
+    noise = problem.typical_scales * (problem.mass * (CANCELLED * size + 4.0 * bent_blur))
     if problem.matrix.shifted:  # The user's values were themselves rounded, far from zero.
         noise[: problem.matrix.n_columns] += np.abs(problem.matrix.shift) * (problem.mass * EPSILON * size)
     return noise

@@ -14,6 +14,7 @@ from taut.solvers.effort import Effort, Solution
 from taut.solvers.kinked import solve_kinked
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
 from taut.solvers.moments import solve_from_moments
+from taut.solvers.small import solve_small
 from taut.solvers.smooth import TooSharp, solve_smooth
 from taut.solvers.wide import solve_on_row_span
 
@@ -35,6 +36,13 @@ def solve(
     matrix, term = problem.matrix, term_of(problem.loss)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
     kinked = term is not None and term.width == 0.0
+    if (
+        polish
+        and start is None
+        and not (kinked or matrix.compiled)
+        and (found := solve_small(problem, effort))
+    ):
+        return found
     penalised = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
     wide = problem.l1 is None and penalised > max(2 * problem.live_rows, 100)
     order = problem.outputs * (problem.live_rows if wide else matrix.width)  # Of a Newton system.
