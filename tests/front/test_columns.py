@@ -218,3 +218,10 @@ def test_numbers_in_two_styles_are_refused_and_not_ignored(spoil, message):
 def test_a_word_for_gaps_is_found_among_any_number_of_values(distinct):
     found = features([f"{i}.5" for i in range(distinct)] + ["unknown"] * distinct)
     assert found["x is missing"].sum() == distinct
+
+
+def test_a_falling_serial_number_is_ignored_and_a_month_is_a_date():
+    rng = np.random.default_rng(0)
+    months = [f"{month:02}/{year}" for year in range(2010, 2020) for month in range(1, 13)]
+    table = pl.DataFrame({"ticket": 9000 - 7 * np.arange(120), "sold": months, "y": rng.normal(size=120)})
+    assert taut.fit(table, "y", alpha=1.0).columns == {"ticket": "ignored", "sold": "date"}

@@ -22,6 +22,7 @@ _CLEAR_DAYS = (
     "%Y %m %d",
     *(form.format(month) for form in ("%d {} %Y", "{} %d %Y", "%d {} %y", "{} %Y") for month in ("%b", "%B")),
     "%Y %m",
+    "%m %Y",
 )
 _DAYS = {None: (), "dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
 _TIMES = tuple(

@@ -131,7 +131,7 @@ def _identifies(name: str, x: np.ndarray, table: Table, alone: bool) -> bool:
     if distinct < 0.95 or len(x) < 8 or alone or _TIME_NAME.search(name):
         return False
     same_length = len(str(int(x.min()))) == len(str(int(x.max())))
-    serial = (same_length and x.min() >= 1e7) or bool((np.diff(x) > 0).all())
+    serial = (same_length and x.min() >= 1e7) or bool((np.diff(x) > 0).all() or (np.diff(x) < 0).all())
     serial = serial or (distinct == 1 and bool(_SERIAL_NAME.search(name)))
     return np.ptp(x) < 1.5 * len(table) or (serial and len(x) >= 20)
 

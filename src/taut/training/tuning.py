@@ -137,15 +137,17 @@ class _FoldScorer:
     def __init__(self, task: Task, splits: Sequence[Split], fold_features: FoldFeatures | None) -> None:
         self._new_path = lambda index: _Path(task, splits[index], fold_features)
         self._count = len(splits)
+        # Small fits are mostly Python, and threads would only queue for it.
+        self._each: Any = spread if task.matrix.compiled else lambda task, items: [*map(task, items)]
         self._scouts: list[_Path] = []
 
     def scout(self, grid: Grid) -> int:
         """How many of the grid's alphas the first folds take to get past their best."""
-        self._scouts = spread(self._new_path, range(min(_SCOUTS, self._count)))
+        self._scouts = self._each(self._new_path, range(min(_SCOUTS, self._count)))
         count = _ROUND
         while True:
             alphas = grid.alphas(0, count)
-            scores = np.array(spread(lambda path, alphas=alphas: path.results(alphas), self._scouts))[..., 0]  # type: ignore[misc]
+            scores = np.array(self._each(lambda path, alphas=alphas: path.results(alphas), self._scouts))[..., 0]
             if np.isnan(scores).all() or grid.is_past_the_best(np.nanmean(scores, axis=0)):
                 return count
             count += 1
@@ -158,7 +160,7 @@ class _FoldScorer:
                 alphas
             )
 
-        return np.array(spread(follow, range(self._count)))
+        return np.array(self._each(follow, range(self._count)))
 
 
 class _Path:
