@@ -158,8 +158,8 @@ class Matrix(ABC):
         return self.reduce(lambda block: (block.pull(multipliers[:, block.rows]),))[0]
 
     @cached_property
-    def crowded(self) -> "tuple[np.ndarray, Matrix] | None":
-        """If a few of very many columns hold most of the entries, those columns and a copy of them."""
+    def crowded(self) -> np.ndarray | None:
+        """If a few of very many columns hold most of the entries, those columns."""
         return None
 
     @cached_property

@@ -1,4 +1,4 @@
-"""How taut compiles. Importing this module imports Numba, so small fits never do."""
+"""How taut compiles. Importing this module imports Numba, so it waits until a kernel is needed."""
 
 import zlib
 from collections.abc import Callable

@@ -24,7 +24,7 @@ class Sparse(Matrix):
         super().__init__(values.shape, shift, intercept, compiled)
         self.values = values
         self.entries = int(values.indptr[-1])
-        self._blocks: dict[tuple[int, int], Block] = {}
+        self._views: dict[tuple[int, int], tuple[Any, Any]] = {}
 
     @classmethod
     def of(cls, X: Any, probe_rows: np.ndarray | None, compiled: bool) -> "Sparse":
@@ -50,10 +50,11 @@ class Sparse(Matrix):
         return matrix
 
     def block(self, rows: slice) -> Block:
+        # The views are kept, not the block, whose reference back would put off freeing the matrix.
         key = (rows.start, rows.stop)
-        if key not in self._blocks:
-            self._blocks[key] = _SparseBlock(self, rows)
-        return self._blocks[key]
+        if key not in self._views:
+            self._views[key] = _views_of(self.values, rows)
+        return _SparseBlock(self, rows, *self._views[key])
 
     def take(self, rows: np.ndarray) -> Matrix:
         return Sparse(self.values[rows], self.shift, self.intercept, self.compiled)
@@ -64,12 +65,12 @@ class Sparse(Matrix):
         return Sparse(values, self.shift[columns], self.intercept, self.compiled)
 
     @cached_property
-    def crowded(self) -> tuple[np.ndarray, Matrix] | None:
+    def crowded(self) -> np.ndarray | None:
         probe = self.values[np.arange(0, self.n_rows, self.n_rows // 1000 + 1)]
         counts = np.bincount(probe.indices, minlength=self.n_columns)
         columns = np.flatnonzero(counts > 0.003 * probe.shape[0])
         columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_CROWDED]])
-        return (columns, self.take_columns(columns)) if counts[columns].sum() > 0.7 * probe.nnz else None
+        return columns if counts[columns].sum() > 0.7 * probe.nnz else None
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
         return self._transpose.by_rows(), columns
@@ -138,22 +139,21 @@ class Sparse(Matrix):
         return self.entries * (1.0 + 0.6 * outputs)
 
 
+def _views_of(values: csr_array, rows: slice) -> tuple[Any, Any]:
+    """Some rows and their transpose. SciPy's own ways of making these would copy the entries."""
+    indptr = values.indptr[rows.start : rows.stop + 1]
+    stored = slice(indptr[0], indptr[-1])
+    features = csr_array((len(indptr) - 1, values.shape[1]))
+    views = features, features.T
+    for view in views:
+        view.data, view.indices, view.indptr = values.data[stored], values.indices[stored], indptr - indptr[0]
+    return views
+
+
 class _SparseBlock(StoredBlock):
-    def __init__(self, matrix: Sparse, rows: slice) -> None:
-        values = matrix.values
-        indptr = values.indptr[rows.start : rows.stop + 1]
-        stored = slice(indptr[0], indptr[-1])
-        # SciPy's constructors and its transpose copy views of a larger array, so the parts are set directly.
-        features = csr_array((len(indptr) - 1, values.shape[1]))
-        self._transposed = features.T
-        for view in (features, self._transposed):
-            view.data, view.indices, view.indptr = (
-                values.data[stored],
-                values.indices[stored],
-                indptr - indptr[0],
-            )
+    def __init__(self, matrix: Sparse, rows: slice, features: Any, transposed: Any) -> None:
         super().__init__(matrix, rows, features)
-        self._gram_densely = matrix.gram_densely
+        self._transposed, self._gram_densely = transposed, matrix.gram_densely
 
     def _multiply(self, weights: np.ndarray) -> np.ndarray:
         return (self.features @ weights.T).T

@@ -104,7 +104,7 @@ def _dual_epochs(problem: Problem, start: Solution | None, kinked: bool, order: 
         return epochs if epochs > (300 if matrix.sparse else 3000) else 0
     if matrix.sparse and matrix.compiled and plan_metric(problem, 10 * pass_cost(problem)).build is None:
         # A visit to a row costs as much as some dozens of entries do in a pass.
-        return 0 if matrix.entries < 10 * matrix.n_rows or matrix.crowded else _DUAL_EPOCHS
+        return 0 if matrix.entries < 10 * matrix.n_rows or matrix.crowded is not None else _DUAL_EPOCHS
     return 0
 
 

@@ -69,8 +69,8 @@ class Diagonal:
         self._inverse = np.where(self.squares + l2 > 0.0, 1.0 / (self.squares + l2), 0.0)
         self._factors = []
         if self.blocks is not None and crowded is not None:
-            self._crowded = crowded[0]
-            self._factors = [Factor.of(block + np.diag(l2[crowded[0]]), 1e-10) for block in self.blocks]
+            self._crowded = crowded
+            self._factors = [Factor.of(block + np.diag(l2[crowded]), 1e-10) for block in self.blocks]
 
     @classmethod
     def of(cls, problem: Problem, curvature: Curvature, floor: float) -> "Diagonal":
@@ -81,7 +81,10 @@ class Diagonal:
 
         def task(block: Block) -> tuple:
             weights = (curvature(block)[1] + floor) * problem.row_weights(block)
-            grams = [crowded[1].block(block.rows).gram(row) for row in weights] if crowded else []
+            grams = []
+            if crowded is not None:
+                part = matrix.take(np.arange(block.rows.start, block.rows.stop)).take_columns(crowded)
+                grams = [part.block(slice(0, block.n_rows)).gram(row) for row in weights]
             return block.squares(weights), block.pull(weights), np.array(grams)
 
         squares, sums, blocks = matrix.reduce(task, matrix.block_rows(4 * problem.outputs))
@@ -89,11 +92,11 @@ class Diagonal:
             centres = sums / sums[:, -1:]
             centres[:, -1] = 0.0
             squares = np.maximum(squares - centres * sums, 1e-8 * squares)
-            if crowded:
-                blocks = blocks[:, :-1, :-1] - blocks[:, :-1, -1:] * centres[:, None, crowded[0]]
+            if crowded is not None:
+                blocks = blocks[:, :-1, :-1] - blocks[:, :-1, -1:] * centres[:, None, crowded]
         if alike:
             squares[:, : matrix.n_columns] = squares[:, : matrix.n_columns].mean()
-        return cls(squares, centres, blocks if crowded else None, problem)
+        return cls(squares, centres, None if crowded is None else blocks, problem)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         centred = gradient if self.centres is None else gradient - self.centres * gradient[:, -1:]

@@ -143,8 +143,10 @@ def _count_out(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sort_out(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if labels.dtype.kind != "O":
-        return np.unique(labels, return_inverse=True)
+    if labels.dtype.kind != "O":  # By blocks, since a sorted copy of text can outweigh X.
+        blocks = np.array_split(labels, len(labels) // 50_000 + 1)
+        classes = np.unique(np.concatenate([np.unique(block) for block in blocks]))
+        return classes, np.concatenate([classes.searchsorted(block).astype(np.int32) for block in blocks])
     values = labels.tolist()
     distinct = set(values)
     if all(isinstance(label, str) for label in distinct):

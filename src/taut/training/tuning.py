@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from taut.training.shortcuts import LeftOut, condensed
 from taut.training.task import Task
 
 MOST_REFITTED_ROWS = 5000
-# Folds that go first, to find how far the grid must reach. Only they stay in memory between rounds.
+# Folds that go first, to find how far the grid must reach.
 _SCOUTS = 2
 _ROUND = 3
 
@@ -137,18 +138,22 @@ class _FoldScorer:
     def __init__(self, task: Task, splits: Sequence[Split], fold_features: FoldFeatures | None) -> None:
         self._new_path = lambda index: _Path(task, splits[index], fold_features)
         self._count = len(splits)
-        # Small fits are mostly Python, and threads would only queue for it.
-        self._each: Any = spread if task.matrix.compiled else lambda task, items: [*map(task, items)]
-        self._scouts: list[_Path] = []
+        # Folds take turns if each has its own copy of X, or if fits are so small as to be mostly Python.
+        together = task.matrix.compiled and fold_features is None
+        self._each: Any = spread if together else lambda task, items: [*map(task, items)]
+        self._n_scouts = min(1 if fold_features else _SCOUTS, self._count)
+        self._scouted: list[dict[float, tuple[float, float]]] = []
 
     def scout(self, grid: Grid) -> int:
         """How many of the grid's alphas the first folds take to get past their best."""
-        self._scouts = self._each(self._new_path, range(min(_SCOUTS, self._count)))
+        scouts = self._each(self._new_path, range(self._n_scouts))
         count = _ROUND
         while True:
             alphas = grid.alphas(0, count)
-            scores = np.array(self._each(lambda path, alphas=alphas: path.results(alphas), self._scouts))[..., 0]
+            results = self._each(partial(_Path.results, alphas=alphas), scouts)
+            scores = np.array(results)[..., 0]
             if np.isnan(scores).all() or grid.is_past_the_best(np.nanmean(scores, axis=0)):
+                self._scouted = [dict(zip(alphas, found, strict=True)) for found in results]
                 return count
             count += 1
 
@@ -156,9 +161,9 @@ class _FoldScorer:
         """Folds × alphas × (score, loss)."""
 
         def follow(index: int) -> list:
-            return (self._scouts[index] if index < len(self._scouts) else self._new_path(index)).results(
-                alphas
-            )
+            if index < len(self._scouted) and alphas[0] in self._scouted[index]:
+                return [self._scouted[index][alpha] for alpha in alphas]
+            return self._new_path(index).results(alphas)
 
         return np.array(self._each(follow, range(self._count)))
 
