@@ -1,4 +1,4 @@
-"""Plain Newton steps for a small, well-behaved ridge problem, where safeguards would cost more than arithmetic.
+"""Plain Newton steps for a small ridge problem, where safeguards would cost more than the arithmetic.
 
 At the first sign of trouble it gives up, and the general route starts afresh.
 """
