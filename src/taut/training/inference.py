@@ -214,7 +214,7 @@ class _Design:
         elif settings.loss == "huber":
             slopes, bends = (
                 np.clip(residuals, -settings.beta, settings.beta),
-                np.abs(residuals) < settings.beta,
+                ones * (np.abs(residuals) < settings.beta),
             )
         else:
             level = settings.quantile if settings.loss == "quantile" else 0.5
