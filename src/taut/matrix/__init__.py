@@ -7,11 +7,10 @@ import numpy as np
 from taut.matrix.base import Block, Matrix, far_centres
 from taut.matrix.dense import Dense, SmallDense
 
-__all__ = ["Block", "Matrix", "as_matrix"]
+__all__ = ["COMPILED_ENTRIES", "Block", "Matrix", "as_matrix"]
 
-# From these numbers of stored entries × outputs on, a fit uses compiled kernels.
-COMPILED_DENSE_ENTRIES = 1 << 19
-COMPILED_SPARSE_ENTRIES = 1 << 19
+# From this number of stored entries × outputs on, a fit uses compiled kernels.
+COMPILED_ENTRIES = 1 << 19
 _PROBE_ROWS = 15
 
 
@@ -26,8 +25,8 @@ def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None, output
     if not isinstance(X, np.ndarray):
         from taut.matrix.sparse import Sparse
 
-        return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= COMPILED_SPARSE_ENTRIES)
+        return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= COMPILED_ENTRIES)
     if X.dtype.char not in "dfbBhHiIlLqQ?" or not X.dtype.isnative:
         X = X.astype(np.float32 if X.dtype == np.float16 else np.float64)
     shift = np.zeros(X.shape[1]) if probe_rows is None else far_centres(X[probe_rows], spreads=2.0)
-    return (Dense if X.size * outputs >= COMPILED_DENSE_ENTRIES else SmallDense)(X, shift, intercept)
+    return (Dense if X.size * outputs >= COMPILED_ENTRIES else SmallDense)(X, shift, intercept)

@@ -33,9 +33,8 @@ class Stepper:
         self.decrement = math.inf
         self.rate = 1.0  # The decrement over the one before.
         self.steps = 0
-        self.goal = (
-            1e-12  # The decrement, as a share of the objective, at which the descent is likely to end.
-        )
+        # The decrement, as a share of the objective, at which the descent is likely to end.
+        self.goal = 1e-12
 
     def aim(self) -> None:
         raise NotImplementedError
@@ -51,6 +50,9 @@ class Stepper:
     def charge(self, gradient: np.ndarray) -> float:
         """A generous price for a gradient at the level of rounding."""
         raise NotImplementedError
+
+    def record_rate(self, previous: float) -> None:
+        self.rate = self.decrement / previous if 0.0 < previous < math.inf else 1.0
 
     def steps_left(self, previous: float) -> float:
         """How many more steps the goal would take at the pace of the last one."""
@@ -142,15 +144,13 @@ class Descent(Stepper):
         previous = self.decrement
         if self._newton_plan and (self.metric is None or previous > _SETTLED * self.point.objective):
             self._rebuild(self._newton_plan)
-            self.rate = self.decrement / previous if 0.0 < previous < math.inf else 1.0
-            return
-        if self.metric is not None:
-            self._set_direction()
-        if self.metric is None or (
-            self.steps and (self._cut_short or not 0.0 <= self.decrement <= FAST * previous)
-        ):
+        elif self.metric is None:
             self._reconsider(previous)
-        self.rate = self.decrement / previous if 0.0 < previous < math.inf else 1.0
+        else:
+            self._set_direction()
+            if self.steps and (self._cut_short or not 0.0 <= self.decrement <= FAST * previous):
+                self._reconsider(previous)
+        self.record_rate(previous)
 
     def _reconsider(self, previous: float) -> None:
         """Spend on curvature about what has been spent on passes."""

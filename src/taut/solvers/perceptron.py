@@ -77,7 +77,7 @@ def run_perceptron(
         rng.shuffle(order)
     state = np.zeros((1 + average, outputs, matrix.n_columns + 1))
     storage, weights = matrix.by_rows(), np.empty(0) if weights is None else np.array(weights)
-    chunk = (matrix.n_rows << 24) // (outputs * matrix.entries + 1) + 1
+    chunk = matrix.sweep_rows() // outputs + 1
     mistakes: list[int] = []
     while len(mistakes) < epochs and mistakes[-1:] != [0]:
         count = 0

@@ -53,7 +53,7 @@ class ProximalNewton(Stepper):
                 self._aim_afresh(features, self.steps > _PATIENCE)
         else:
             self._aim_afresh(features, self.steps > _PATIENCE)
-        self.rate = self.decrement / previous if 0.0 < previous < math.inf else 1.0
+        self.record_rate(previous)
 
     def sharpen(self, budget: float = math.inf) -> bool:
         if self._sharpened_at == self.steps:

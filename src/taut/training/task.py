@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from taut.errors import DataError, UsageError
-from taut.matrix import Matrix, as_matrix
+from taut.matrix import COMPILED_ENTRIES, Matrix, as_matrix
 from taut.matrix.base import far_centres
 from taut.objective.losses import SQUARED, Loss
 from taut.objective.problem import Problem
@@ -52,7 +52,7 @@ class Task:
                 targets, centres = (targets - centres[:, None], centres) if centres.any() else (targets, None)
         # Large dense X is not read just for this: the first pass will tell.
         stored = X if isinstance(X, np.ndarray) else X.data
-        if (stored is not X or X.size < 1 << 19) and not abs(
+        if (stored is not X or X.size < COMPILED_ENTRIES) and not abs(
             stored.sum(dtype=np.float64)
         ) < inputs.LARGEST_VALUE:
             inputs.refuse_any_value(X, names)
