@@ -7,10 +7,11 @@ cores that ours need. So kernels release the GIL and run here.
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -106,23 +107,39 @@ def stop_if_cancelled() -> None:
             raise CancelledError
 
 
+def with_team(
+    call: Callable[[], Result], abandoned: threading.Event, sharers: int = 1
+) -> Callable[[], Result]:
+    """`call`, to be made on any thread with a share of this one's threads, until it is `abandoned`."""
+    size, flags = max(_team.size // sharers, 1), (*_team.cancelled, abandoned)
+
+    def work() -> Result:
+        outer = _team.size, _team.cancelled
+        _team.size, _team.cancelled = size, flags
+        try:
+            with np.errstate(all="ignore"):
+                return call()
+        finally:
+            _team.size, _team.cancelled = outer
+
+    return work
+
+
 def spread(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Run `task` on every item, each on one thread, and return the results in the items' order."""
-    size, outer_flags = _team.size, _team.cancelled
-    workers = min(size, len(items))
+    workers = min(_team.size, len(items))
     if workers <= 1:
         return [task(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = iter(list(enumerate(items)))
     abandoned = threading.Event()
 
-    def work() -> None:
-        _team.size, _team.cancelled = size // workers, (*outer_flags, abandoned)
-        with np.errstate(all="ignore"):
-            for index, item in waiting:
-                stop_if_cancelled()
-                results[index] = task(item)
+    def drain() -> None:
+        for index, item in waiting:
+            stop_if_cancelled()
+            results[index] = task(item)
 
+    work = with_team(drain, abandoned, workers)
     try:
         others = [_shared.pool.submit(work) for _ in range(workers - 1)]
         work()
@@ -130,8 +147,27 @@ def spread(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result
             other.result()
     finally:
         abandoned.set()
-        _team.size, _team.cancelled = size, outer_flags
     return results
+
+
+def spread_lazily(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`spread` for results too large to hold together: few are made ahead of the one that is wanted."""
+    workers = min(_team.size, len(items))
+    if workers <= 1:
+        yield from map(task, items)
+        return
+    abandoned, pool = threading.Event(), ThreadPoolExecutor(workers, thread_name_prefix="taut")
+    started: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            started.append(pool.submit(with_team(partial(task, item), abandoned, workers)))
+            if len(started) > workers + 1:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def interruptibly(call: Callable[[], Result], flops: float) -> Result:
