@@ -33,6 +33,13 @@ class Cluster(Partitions):
         sources = client.map(_itself, [cloudpickle.dumps(load) for load in loaders], key="taut-source")
         return cls(client, sources, names, room).viewed(lambda index, load: pickle.loads(load)())
 
+    @classmethod
+    def zipped(cls, client: Client, sources: Sequence[tuple], names: Sequence[str], room: int) -> "Cluster":
+        """Each partition is the values of several futures."""
+        cluster = cls(client, [], names, room)
+        cluster._sources, cluster._view = list(sources), lambda index, stored: stored
+        return cluster
+
     def _submit(self, job: Job) -> Callable[[Sequence[int]], list[Future]]:
         """The function that starts the job on some partitions."""
         recipe: Any = cloudpickle.dumps(job, protocol=5)
