@@ -7,7 +7,7 @@ import numpy as np
 from taut.matrix.base import Block, Matrix, far_centres
 from taut.matrix.dense import Dense, SmallDense
 
-__all__ = ["COMPILED_ENTRIES", "Block", "Matrix", "as_matrix"]
+__all__ = ["COMPILED_ENTRIES", "Block", "Matrix", "as_matrix", "as_part"]
 
 # From this number of stored entries × outputs on, a fit uses compiled kernels.
 COMPILED_ENTRIES = 1 << 19
@@ -26,7 +26,21 @@ def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None, output
         from taut.matrix.sparse import Sparse
 
         return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= COMPILED_ENTRIES)
-    if X.dtype.char not in "dfbBhHiIlLqQ?" or not X.dtype.isnative:
-        X = X.astype(np.float32 if X.dtype == np.float16 else np.float64)
+    X = _readable(X)
     shift = np.zeros(X.shape[1]) if probe_rows is None else far_centres(X[probe_rows], spreads=2.0)
     return (Dense if X.size * outputs >= COMPILED_ENTRIES else SmallDense)(X, shift, intercept)
+
+
+def as_part(X: Any, shift: np.ndarray, intercept: bool) -> Matrix:
+    """Wrap some rows of a larger X, under its shift. Sparse ones must be in their `stored_form`."""
+    if isinstance(X, np.ndarray):
+        return Dense(_readable(X), shift, intercept)
+    from taut.matrix.sparse import Sparse
+
+    return Sparse(X, shift, intercept, compiled=True)
+
+
+def _readable(X: np.ndarray) -> np.ndarray:
+    if X.dtype.char in "dfbBhHiIlLqQ?" and X.dtype.isnative:
+        return X
+    return X.astype(np.float32 if X.dtype == np.float16 else np.float64)

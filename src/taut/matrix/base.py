@@ -1,12 +1,12 @@
 """What every storage offers: blocks of rows, and one reduction over them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread, stop_if_cancelled, thread_count
 
 # Entries in a block that NumPy works on: large enough to hide Python, small enough to stay in cache.
@@ -98,6 +98,10 @@ class Matrix(ABC):
     @abstractmethod
     def take(self, rows: np.ndarray) -> "Matrix":
         """A copy of some rows, with the same shift."""
+
+    @abstractmethod
+    def followed_by(self, others: Sequence[Any]) -> "Matrix":
+        """A copy with the rows of other matrices of its kind and shift."""
 
     @abstractmethod
     def take_columns(self, columns: np.ndarray) -> "Matrix":

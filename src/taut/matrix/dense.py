@@ -1,11 +1,12 @@
 """Dense X, in either order and any numeric type."""
 
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from taut.matrix.base import Block, Matrix, StoredBlock, read_only
+from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread, thread_count
 
 # Up to these numbers of columns our own Gram kernel, in float64, beats BLAS in float32 and in float64.
@@ -29,6 +30,9 @@ class SmallDense(Matrix):
 
     def take(self, rows: np.ndarray) -> Matrix:
         return SmallDense(self._values[rows], self.shift, self.intercept)
+
+    def followed_by(self, others: Sequence[Any]) -> Matrix:
+        return SmallDense(np.concatenate([m._values for m in (self, *others)]), self.shift, self.intercept)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
         return SmallDense(self._values[:, columns], self.shift[columns], self.intercept)
@@ -69,6 +73,9 @@ class Dense(Matrix):
 
         spread(gather, range(0, len(rows), step))
         return Dense(taken, self.shift, self.intercept)
+
+    def followed_by(self, others: Sequence[Any]) -> Matrix:
+        return Dense(np.concatenate([m.values for m in (self, *others)]), self.shift, self.intercept)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
         if self._column_major:

@@ -1,12 +1,13 @@
 """Sparse X, held by rows."""
 
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, read_only
+from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread
 
 # Shifting a sparse matrix copies it, so only columns that would lose many digits are shifted.
@@ -29,12 +30,7 @@ class Sparse(Matrix):
     @classmethod
     def of(cls, X: Any, probe_rows: np.ndarray | None, compiled: bool) -> "Sparse":
         """Wrap any SciPy matrix. `probe_rows` show which columns to shift; None means no intercept."""
-        dtype = (
-            np.float32 if compiled and X.dtype == np.float32 else np.float64
-        )  # Kernels widen as they read.
-        values = csr_array(X.tocsr(), dtype=dtype)
-        if not (X if X.format == "csr" else values).has_canonical_format:
-            values = _without_repeats(values, compiled)
+        values = _as_rows(X, compiled)
         shift = np.zeros(values.shape[1])
         if probe_rows is not None:
             probe = values[probe_rows]
@@ -42,10 +38,8 @@ class Sparse(Matrix):
             centres = far_centres(probe[:, filled].toarray(), _FAR_SPREADS)
             # An indicator that is mostly 1 loses nothing where it is.
             shift[filled] = np.where(centres == 1.0, 0.0, centres)
-        if shift.any():
-            values = values - _repeat(shift, values.shape[0])
-        matrix = cls(values, shift, probe_rows is not None, compiled)
-        if X.format == "csc" and X.dtype == dtype and X.nnz == values.nnz and not shift.any():
+        matrix = cls(_shifted(values, shift), shift, probe_rows is not None, compiled)
+        if X.format == "csc" and X.dtype == values.dtype and X.nnz == values.nnz and not shift.any():
             matrix._transpose = cls(csr_array(X.T), np.zeros(X.shape[0]), False, compiled)
         return matrix
 
@@ -58,6 +52,10 @@ class Sparse(Matrix):
 
     def take(self, rows: np.ndarray) -> Matrix:
         return Sparse(self.values[rows], self.shift, self.intercept, self.compiled)
+
+    def followed_by(self, others: Sequence[Any]) -> Matrix:
+        values = vstack([m.values for m in (self, *others)], format="csr")
+        return Sparse(values, self.shift, self.intercept, self.compiled)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
         transposed = vars(self).get("_transpose")
@@ -186,8 +184,22 @@ class _SparseBlock(StoredBlock):
         return gram
 
 
-def _repeat(row: np.ndarray, count: int) -> csr_array:
-    return csr_array(np.ones((count, 1))) @ csr_array(row[None])
+def stored_form(X: Any, shift: np.ndarray) -> csr_array:
+    """The `values` of a compiled `Sparse` with this shift. They share X's arrays where they can."""
+    return _shifted(_as_rows(X, compiled=True), shift)
+
+
+def _as_rows(X: Any, compiled: bool) -> csr_array:
+    dtype = np.float32 if compiled and X.dtype == np.float32 else np.float64  # Kernels widen as they read.
+    values = csr_array(X.tocsr(), dtype=dtype)
+    canonical = (X if X.format == "csr" else values).has_canonical_format
+    return values if canonical else _without_repeats(values, compiled)
+
+
+def _shifted(values: csr_array, shift: np.ndarray) -> csr_array:
+    if not shift.any():
+        return values
+    return values - csr_array(np.ones((values.shape[0], 1))) @ csr_array(shift[None])
 
 
 def _without_repeats(values: csr_array, compiled: bool) -> csr_array:

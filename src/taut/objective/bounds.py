@@ -19,7 +19,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 CANCELLED = 1e-12
 
 Charge = Callable[[np.ndarray], float]
-Multipliers = Callable[[Block], np.ndarray]
+Multipliers = Callable[[Problem, Block], np.ndarray]
 
 
 class Plane(NamedTuple):
@@ -54,7 +54,11 @@ def tangent_plane(problem: Problem, point: Point) -> Plane:
 
 def held(multipliers: np.ndarray) -> Multipliers:
     """Multipliers that a solver holds for all rows."""
-    return lambda block: multipliers[:, block.rows]
+    return lambda part, block: multipliers[:, block.rows]
+
+
+def derivatives_at(point: Point) -> Multipliers:
+    return lambda part, block: part.derivatives(point, block)[0]
 
 
 def dual_plane(problem: Problem, theta: np.ndarray, multipliers: Multipliers) -> Plane:
@@ -63,13 +67,13 @@ def dual_plane(problem: Problem, theta: np.ndarray, multipliers: Multipliers) ->
     block_rows = matrix.block_rows(4 * problem.outputs)
     shrink = _balance(problem, multipliers, block_rows) if matrix.intercept else None
 
-    def task(block: Block) -> tuple:
-        y, weights, u = problem.targets[:, block.rows], problem.row_weights(block), multipliers(block)
+    def task(part: Problem, block: Block) -> tuple:
+        y, weights, u = part.targets[:, block.rows], part.row_weights(block), multipliers(part, block)
         u = u if shrink is None else u * shrink(y, u)
         weighted = u * weights
-        return (problem.loss.conjugate(y, u) @ weights).sum(), block.pull(weighted), np.vdot(weighted, u)
+        return (part.loss.conjugate(y, u) @ weights).sum(), block.pull(weighted), np.vdot(weighted, u)
 
-    conjugate, slope, force = matrix.reduce(task, block_rows)
+    conjugate, slope, force = problem.reduce(task, block_rows)
     if problem.tilt is not None:
         slope = slope + problem.tilt
     height = problem.constant - conjugate + np.vdot(slope, theta)
@@ -81,20 +85,20 @@ def _balance(problem: Problem, multipliers: Multipliers, block_rows: int) -> Cal
     n_classes = problem.outputs
     tilt = np.zeros(n_classes) if problem.tilt is None else problem.tilt[:, -1]
 
-    def signed_totals(block: Block) -> tuple:
-        u, weights = multipliers(block), problem.row_weights(block)
+    def signed_totals(part: Problem, block: Block) -> tuple:
+        u, weights = multipliers(part, block), part.row_weights(block)
         return np.maximum(u, 0.0) @ weights, np.maximum(-u, 0.0) @ weights
 
-    def class_totals(block: Block) -> tuple:
-        codes, weighted = problem.targets[0, block.rows], multipliers(block) * problem.row_weights(block)
+    def class_totals(part: Problem, block: Block) -> tuple:
+        codes, weighted = part.targets[0, block.rows], multipliers(part, block) * part.row_weights(block)
         return (np.array([np.bincount(codes, row, n_classes) for row in weighted]),)
 
     if problem.loss.joint:
-        (flows,) = problem.matrix.reduce(class_totals, block_rows)
+        (flows,) = problem.reduce(class_totals, block_rows)
         factors = 1.0 - np.linalg.lstsq(flows, flows.sum(axis=1) + tilt, rcond=1e-13)[0]
         factors = np.maximum(factors / max(factors.max(), 1.0), 0.0)
         return lambda y, u: factors[y]
-    up, down = problem.matrix.reduce(signed_totals, block_rows)
+    up, down = problem.reduce(signed_totals, block_rows)
     up_factor = np.fmax(np.fmin((down - tilt) / up, 1.0), 0.0)[:, None]
     down_factor = np.fmax(np.fmin((up + tilt) / down, 1.0), 0.0)[:, None]
     return lambda y, u: np.where(u > 0.0, up_factor, down_factor)

@@ -1,6 +1,7 @@
 """The objective of a piecewise loss, given the error of each of its terms."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,27 +27,45 @@ def errors_at(problem: Problem, theta: np.ndarray) -> np.ndarray:
     return problem.loss.errors(problem.targets, problem.matrix.scores(theta))  # type: ignore[attr-defined]
 
 
+class _Totals(NamedTuple):
+    largest: float  # Error.
+    value: float
+    force: float
+
+    def joined(self, other: "_Totals") -> "_Totals":
+        return _Totals(
+            np.maximum(self.largest, other.largest), self.value + other.value, self.force + other.force
+        )
+
+
+def _totals(problem: Problem, errors: np.ndarray) -> _Totals:
+    term, weights, largest = piece(problem), problem.weights, math.inf
+    if term.low == term.width == 0.0 and problem.tilt is None:
+        largest = errors.max(initial=-math.inf, where=True if weights is None else weights > 0)
+    if is_hard(problem):
+        return _Totals(largest, 0.0, 0.0)
+    values, slopes, _ = term._replace(margin=False).evaluate(0.0, errors)
+    if weights is None:
+        return _Totals(largest, values.sum(), float(np.vdot(slopes, slopes)))
+    return _Totals(largest, (values @ weights).sum(), float(np.vdot(slopes * weights, slopes)))
+
+
 def assess(problem: Problem, theta: np.ndarray, errors: np.ndarray) -> Point:
     """θ and its objective, without a gradient.
 
     A θ that separates the classes is scaled until no margin is short, if it must be or if that is better.
     """
-    term, scaled = piece(problem), Point(theta, math.inf, theta, 0.0, 0.0)
-    if term.low == term.width == 0.0 and problem.tilt is None:
-        least = 1.0 - errors.max(
-            initial=-math.inf, where=True if problem.weights is None else problem.weights > 0
-        )
-        least -= 4.0 * EPSILON
-        if least > 0.0 and (is_hard(problem) or least < 1.0 + 1e-9):
-            least -= min(data_blur(problem, theta), 0.5 * least)
-            scaled = Point(theta / least, problem.penalty(theta / least), theta, 0.0, 0.0)
-        if is_hard(problem):
-            return scaled
-    values, slopes, _ = term._replace(margin=False).evaluate(0.0, errors)
-    if problem.weights is None:
-        value, force = values.sum(), np.vdot(slopes, slopes)
-    else:
-        value, force = (values @ problem.weights).sum(), np.vdot(slopes * problem.weights, slopes)
+    return _assessed(problem, theta, _totals(problem, errors))
+
+
+def _assessed(problem: Problem, theta: np.ndarray, totals: _Totals) -> Point:
+    scaled, (largest, value, force) = Point(theta, math.inf, theta, 0.0, 0.0), totals
+    least = 1.0 - largest - 4.0 * EPSILON
+    if least > 0.0 and (is_hard(problem) or least < 1.0 + 1e-9):
+        least -= min(data_blur(problem, theta), 0.5 * least)
+        scaled = Point(theta / least, problem.penalty(theta / least), theta, 0.0, 0.0)
+    if is_hard(problem):
+        return scaled
     objective = problem.unit * value + problem.penalty(theta) + problem.constant
     objective += 0.0 if problem.tilt is None else np.vdot(problem.tilt, theta)
     if scaled.objective < (1.0 + 1e-11) * objective:
@@ -61,4 +80,5 @@ def measure(problem: Problem, theta: np.ndarray) -> Point:
         point = problem.evaluate(theta)
         if not (term and term.low == term.width == 0.0) or point.objective - problem.penalty(theta) > 1e-9:
             return point
-    return assess(problem, theta, errors_at(problem, theta))
+    totals = problem.fold(lambda part: _totals(part, errors_at(part, theta)), _Totals.joined)
+    return _assessed(problem, theta, totals)

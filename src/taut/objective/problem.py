@@ -1,18 +1,22 @@
 """One convex problem as every solver sees it, and the pass that evaluates it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from taut.matrix import Block, Matrix
 from taut.matrix.base import read_only
+from taut.matrix.caching import cached_property
 from taut.objective.losses import SQUARED, Loss, Softmax
+from taut.partitions.base import Combine, add
 
 SAMPLE_RATIO = 8
 _FREAK = 100.0
 _NO_WEIGHTS = read_only(np.empty(0))
+
+Job = Callable[["Problem"], Any]
 
 
 class Point(NamedTuple):
@@ -34,6 +38,8 @@ class Problem:
     stand in for rows that were replaced by their tangents.
     """
 
+    scattered: ClassVar[bool] = False
+
     matrix: Matrix
     loss: Loss
     targets: np.ndarray
@@ -45,12 +51,23 @@ class Problem:
     tilt: np.ndarray | None = None
     constant: float = 0.0
 
+    def fold(self, job: Job, combine: Combine = add) -> Any:
+        """Give `job` the rows as problems in memory, and combine its results.
+
+        It may run on another machine, so it must not refer to this problem. Its argument has no penalty.
+        """
+        return job(self)
+
+    def reduce(self, task: Callable[["Problem", Block], tuple], block_rows: int) -> tuple:
+        """`fold`, a block at a time."""
+        return self.fold(lambda part: part.matrix.reduce(lambda block: task(part, block), block_rows))
+
     def zeros(self) -> np.ndarray:
         return np.zeros((self.outputs, self.matrix.width))
 
     @property
     def quadratic(self) -> bool:
-        return self.loss is SQUARED
+        return self.loss == SQUARED
 
     @property
     def fused(self) -> bool:
@@ -79,13 +96,16 @@ class Problem:
     @cached_property
     def scales(self) -> np.ndarray:
         """Each column's root mean square."""
+        return np.sqrt(self.fold(Problem._squares) / self.mass)
+
+    def _squares(self) -> np.ndarray:
         matrix = self.matrix
         if self.weights is None:
-            return matrix.scales
+            return self.mass * matrix.scales**2
         (squares,) = matrix.reduce(
             lambda block: (block.squares(self.row_weights(block)[None]),), matrix.sweep_rows(18)
         )
-        return np.sqrt(squares[0] / self.mass)
+        return squares[0]
 
     @cached_property
     def typical_scales(self) -> np.ndarray:
@@ -93,9 +113,16 @@ class Problem:
 
         Rounding is judged by these. A fill value of 10²⁰ would otherwise pass its whole column off as noise.
         """
+        return self.held_down(self.usual_sizes)
+
+    def held_down(self, usual_sizes: np.ndarray) -> np.ndarray:
+        return np.minimum(self.scales, _FREAK * usual_sizes)
+
+    @property
+    def usual_sizes(self) -> np.ndarray:
         if self.weights is None or self.live_rows == self.matrix.n_rows:
-            return np.minimum(self.scales, _FREAK * self.matrix.usual_sizes_of_all)
-        return np.minimum(self.scales, _FREAK * self.matrix.usual_sizes(np.flatnonzero(self.weights)))
+            return self.matrix.usual_sizes_of_all
+        return self.matrix.usual_sizes(np.flatnonzero(self.weights))
 
     def row_weights(self, block: Block) -> np.ndarray:
         return (
@@ -108,13 +135,10 @@ class Problem:
 
     def evaluate(self, theta: np.ndarray) -> Point:
         matrix, rows = self.matrix, None
-        if self.fused:
-            sums = self._sweep(theta)
-        elif not matrix.compiled and matrix.n_rows * self.outputs <= 1 << 16:
+        if not matrix.compiled and matrix.n_rows * self.outputs <= 1 << 16:
             *sums, rows = self._evaluate_block(matrix.block(slice(0, matrix.n_rows)), theta)
         else:
-            block_rows = matrix.block_rows(4 * self.outputs)
-            sums = matrix.reduce(lambda block: self._evaluate_block(block, theta)[:4], block_rows)
+            sums = self.fold(lambda part: part._sums(theta))
         value, gradient, bend, force = sums
         objective = self.unit * float(value) + self.penalty(theta)
         gradient = self.unit * gradient + self.l2 * theta
@@ -123,6 +147,12 @@ class Problem:
             gradient += self.tilt
         share = self.unit / self.mass
         return Point(theta, objective, gradient, share * float(bend), share * float(force), rows)
+
+    def _sums(self, theta: np.ndarray) -> Any:
+        if self.fused:
+            return self._sweep(theta)
+        block_rows = self.matrix.block_rows(4 * self.outputs)
+        return self.matrix.reduce(lambda block: self._evaluate_block(block, theta)[:4], block_rows)
 
     def _evaluate_block(self, block: Block, theta: np.ndarray) -> Any:
         values, slopes, curvatures = self.loss.evaluate(self.targets[:, block.rows], block.scores(theta))
@@ -180,6 +210,17 @@ class Problem:
             self, matrix=self.matrix.take(rows), targets=self.targets.take(rows, axis=1), weights=weights
         )
 
+    def followed_by(self, others: Sequence["Problem"]) -> "Problem":
+        """The problem with the rows of others as well."""
+        parts = (self, *others)
+        weights = None
+        if any(part.weights is not None for part in parts):
+            weights = np.concatenate(
+                [np.ones(p.matrix.n_rows) if p.weights is None else p.weights for p in parts]
+            )
+        matrix = self.matrix.followed_by([other.matrix for other in others])
+        return replace(self, matrix=matrix, targets=np.hstack([p.targets for p in parts]), weights=weights)
+
     def take_columns(self, features: np.ndarray) -> tuple["Problem", np.ndarray]:
         """The problem with its other features held at zero, and the columns of θ that remain."""
         matrix = self.matrix
@@ -190,9 +231,13 @@ class Problem:
             self, matrix=matrix.take_columns(features), l2=self.l2[columns], l1=l1, tilt=tilt
         ), columns
 
+    @property
+    def sample_rows(self) -> int:
+        return self.live_rows // SAMPLE_RATIO
+
     def sample(self) -> "Problem":
         """A likeness on one row from each run of SAMPLE_RATIO, so that sorted rows are fairly represented."""
-        count = self.live_rows // SAMPLE_RATIO
+        count = self.sample_rows
         rows = np.arange(0, count * SAMPLE_RATIO, SAMPLE_RATIO)
         rows += np.random.default_rng(0).integers(SAMPLE_RATIO, size=count, dtype=np.uint8)
         if self.weights is not None and self.live_rows < self.matrix.n_rows:

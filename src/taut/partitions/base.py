@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn, Self
 
-from taut.errors import DataError
+from taut.errors import DataError, UsageError
 from taut.partitions.sharing import shared_fold
 
 # Of a partition's number and its value. On a cluster it is pickled, with all that it refers to.
@@ -76,6 +76,15 @@ class Partitions(ABC):
             kept._sources, kept._view = [(new,) for new in stored], _only
         return kept
 
+    def followed_by(self, other: Self) -> Self:
+        """These partitions and then the other's, which must have the same home."""
+        if type(other) is not type(self):
+            raise UsageError("Some of the data is on a cluster and some is not. Give all of it in one way.")
+        both = copy.copy(self)
+        both.names, both._sources = [*self.names, *other.names], self._sources + other._sources
+        both._view = partial(_either, len(self), self._view, other._view)
+        return both
+
     def stream(self, job: Job) -> Iterator[Any]:
         """The job's results in order, few of which exist at a time."""
         self.traffic.rounds += 1
@@ -113,6 +122,10 @@ def _only(index: int, stored: Sequence[Any]) -> Any:
 
 def _then(first: Job, second: Job, index: int, stored: Sequence[Any]) -> Any:
     return second(index, first(index, stored))
+
+
+def _either(count: int, first: Job, second: Job, index: int, stored: Sequence[Any]) -> Any:
+    return first(index, stored) if index < count else second(index - count, stored)
 
 
 def _paired(view: Job, index: int, stored: Sequence[Any]) -> tuple[Any, Any]:

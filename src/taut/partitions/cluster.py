@@ -48,8 +48,8 @@ class Cluster(Partitions):
             recipe = self._client.submit(_itself, recipe, pure=False)
 
         def start(indices: Sequence[int]) -> list[Future]:
-            stored = zip(*(self._sources[index] for index in indices), strict=True)
-            return self._client.map(_visit, indices, *stored, recipe=recipe, pure=False)
+            stored = [list(self._sources[index]) for index in indices]
+            return self._client.map(_visit, indices, stored, recipe=recipe, pure=False)
 
         return start
 
@@ -91,7 +91,7 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def _visit(index: int, *stored: Any, recipe: bytes) -> Any:
+def _visit(index: int, stored: list[Any], recipe: bytes) -> Any:
     with using_threads(1):  # Dask gives each task one thread.
         return pickle.loads(recipe)(index, stored)
 

@@ -13,6 +13,7 @@ from taut.matrix.parallel import spread
 from taut.objective.bounds import allowing_for_rounding
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
+from taut.partitions import together
 from taut.solvers.choose import is_polished, solve
 from taut.solvers.effort import Effort, NoMinimiser, Solution
 
@@ -24,6 +25,7 @@ def solve_within_ball(
 ) -> list[Solution]:
     """Minimise the sum of some problems, whose coefficients share one ball."""
     first = builders[0]()
+    each = together if first.scattered else spread
     n_features = first.matrix.n_columns
     is_feature = np.arange(first.matrix.width) < n_features
     tol = min(tol, 1e-12) if is_polished(first) else tol
@@ -48,7 +50,7 @@ def solve_within_ball(
     best, best_objective, lower, free_tried = found, math.inf, 0.0, False
     for _ in range(_MOST_TRIES):
         try:
-            found = spread(lambda index, extra=extra: solve_part(index, extra), indices)  # type: ignore[misc]
+            found = each(lambda index, extra=extra: solve_part(index, extra), indices)  # type: ignore[misc]
         except NoMinimiser:
             if not tried:
                 break
@@ -58,7 +60,7 @@ def solve_within_ball(
         # Classes that are separated this surely only gain from a longer step the same way.
         outwards = 0.0 < sum(part.objective for part in found) < 1e-30 * at_zero and not term_of(first.loss)
         factor = radius / norm if norm > radius or outwards else 1.0
-        feasible = spread(lambda index, factor=factor: scaled(index, factor), indices)  # type: ignore[misc]
+        feasible = each(lambda index, factor=factor: scaled(index, factor), indices)  # type: ignore[misc]
         if (objective := sum(part.objective for part in feasible)) <= best_objective * (1.0 + 1e-15):
             best, best_objective = feasible, objective
         bound = sum(part.lower for part in found) - 0.5 * extra * radius**2

@@ -100,7 +100,7 @@ class Systems:
         problem, joint = self.problem, self.problem.loss.joint
         by_output = self.terms.loss.from_terms(problem.targets, curvatures, 1.0) if joint else curvatures
 
-        def curvature(block: Block) -> tuple[None, np.ndarray]:
+        def curvature(part: Problem, block: Block) -> tuple[None, np.ndarray]:
             return None, by_output[:, block.rows]
 
         grams = (coupled_gram if joint else output_grams)(

@@ -3,14 +3,17 @@
 import math
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from taut.objective.kinks import is_hard
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
+from taut.objective.scattered import ScatteredProblem
 from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort, Solution
+from taut.solvers.gathered import solve_gathered
 from taut.solvers.kinked import solve_kinked
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
 from taut.solvers.moments import solve_from_moments
@@ -33,20 +36,11 @@ def solve(
     problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool = False
 ) -> Solution:
     """Minimise until the gap is at most `tol`, the effort is spent, or nothing more can be gained."""
-    matrix, term = problem.matrix, term_of(problem.loss)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
-    kinked = term is not None and term.width == 0.0
-    if (
-        polish
-        and start is None
-        and not (kinked or matrix.compiled)
-        and (found := solve_small(problem, effort))
-    ):
+    shape = _Shape.of(problem)
+    small = polish and start is None and not (shape.kinked or problem.matrix.compiled)
+    if small and (found := solve_small(problem, effort)):
         return found
-    penalised = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
-    wide = problem.l1 is None and penalised > max(2 * problem.live_rows, 100)
-    order = problem.outputs * (problem.live_rows if wide else matrix.width)  # Of a Newton system.
-    factorable = order**2 <= LARGEST_HESSIAN
     solve_reduced = partial(_solve_reduced, tol=tol, effort=effort, polish=polish)
 
     if (
@@ -57,26 +51,62 @@ def solve(
         if found.gap <= tol or not effort.proof:
             return found
         start = Solution(found.theta, math.inf)
-    if epochs := _dual_epochs(problem, start, kinked, order if factorable else math.inf, polish):
-        from taut.solvers.dual import ascend
 
-        if is_hard(problem) and (start := ascend(problem, None, tol, effort, _TRIAL_EPOCHS)):
-            if start.gap <= tol:
-                return start
-            _test_the_suspects(problem, start, effort)
-        if found := ascend(problem, start, tol, effort, epochs):
-            if found.gap <= tol or effort.exhausted or epochs == math.inf:
-                return found
-            start = Solution(found.theta, problem.evaluate(problem.zeros()).objective)
-    if wide and problem.live_rows**2 <= LARGEST_HESSIAN and (kinked or not matrix.sparse or order <= 500):
-        if problem.live_rows < matrix.n_rows:
+    epochs = _dual_epochs(problem, start, shape, polish)
+    if epochs and (found := _ascend(problem, start, tol, effort, epochs)):
+        if found.gap <= tol or effort.exhausted or epochs == math.inf:
+            return found
+        start = Solution(found.theta, problem.evaluate(problem.zeros()).objective)
+
+    if shape.suits_row_span(problem):
+        if problem.live_rows < problem.matrix.n_rows:
             return _without_removed_rows(problem, tol, effort, polish)
         return solve_on_row_span(problem, partial(solve_reduced, start=None), tol, polish)
-    if not kinked:
+
+    if not shape.kinked:
         with suppress(TooSharp):
-            give_up = factorable and term is not None and not problem.quadratic
+            give_up = shape.factorable and term_of(problem.loss) is not None and not problem.quadratic
             return solve_smooth(problem, start, tol, effort, polish, give_up)
-    return solve_kinked(problem, start, 0.0 if polish else tol if effort.proof else max(tol, 1e-4), effort)
+
+    tol = 0.0 if polish else tol if effort.proof else max(tol, 1e-4)
+    if isinstance(problem, ScatteredProblem):
+        return solve_gathered(problem, start, tol, effort, partial(_solve_in_memory, effort=effort))
+    return solve_kinked(problem, start, tol, effort)
+
+
+class _Shape(NamedTuple):
+    kinked: bool  # A working set, with its tilt, comes only from a loss that is as good as kinked.
+    wide: bool
+    order: int  # Of a Newton system.
+
+    @classmethod
+    def of(cls, problem: Problem) -> "_Shape":
+        matrix, term, tilted = problem.matrix, term_of(problem.loss), problem.tilt is not None
+        penalised = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
+        wide = problem.l1 is None and penalised > max(2 * problem.live_rows, 100)
+        wide = wide and not (tilted or problem.scattered)
+        order = problem.outputs * (problem.live_rows if wide else matrix.width)
+        return cls(term is not None and (term.width == 0.0 or tilted), bool(wide), order)
+
+    @property
+    def factorable(self) -> bool:
+        return self.order**2 <= LARGEST_HESSIAN
+
+    def suits_row_span(self, problem: Problem) -> bool:
+        pays = self.kinked or not problem.matrix.sparse or self.order <= 500
+        return self.wide and pays and problem.live_rows**2 <= LARGEST_HESSIAN
+
+
+def _ascend(
+    problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float
+) -> Solution | None:
+    from taut.solvers.dual import ascend
+
+    if is_hard(problem) and (start := ascend(problem, None, tol, effort, _TRIAL_EPOCHS)):
+        if start.gap <= tol:
+            return start
+        _test_the_suspects(problem, start, effort)
+    return ascend(problem, start, tol, effort, epochs)
 
 
 def _test_the_suspects(problem: Problem, trial: Solution, effort: Effort) -> None:
@@ -87,12 +117,12 @@ def _test_the_suspects(problem: Problem, trial: Solution, effort: Effort) -> Non
         solve_kinked(problem.take(rows), None, 0.5, effort)
 
 
-def _dual_epochs(problem: Problem, start: Solution | None, kinked: bool, order: float, polish: bool) -> float:
+def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish: bool) -> float:
     """How many epochs of dual ascent cost what the alternative would; 0 if it should not be tried."""
-    matrix = problem.matrix
-    if problem.l1 is not None or (problem.outputs > 1 and not problem.loss.joint):
+    matrix, kinked, order = problem.matrix, shape.kinked, shape.order
+    if problem.scattered or problem.l1 is not None or (problem.outputs > 1 and not problem.loss.joint):
         return 0
-    if kinked and order == math.inf:
+    if kinked and not shape.factorable:
         return math.inf
     # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
     if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper)):
@@ -116,6 +146,11 @@ def _solve_reduced(
     solution = solve(reduced, start, 0.25 * tol, own, polish)
     effort.passes += own.passes
     return solution
+
+
+def _solve_in_memory(part: Problem, start: Solution | None, tol: float, effort: Effort) -> Solution:
+    """For a sample or a working set, whose passes are none over the data."""
+    return solve(part, start, tol, Effort(part.matrix.entries, max(effort.limit, 1000)))
 
 
 def _without_removed_rows(problem: Problem, tol: float, effort: Effort, polish: bool) -> Solution:

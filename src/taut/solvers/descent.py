@@ -6,6 +6,7 @@ from a share of the rows. Costs are modelled, not timed, so that runs repeat exa
 
 import math
 from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,21 @@ class Stepper:
         return rounding_allowance(self.problem, self.point) if 16 * least < rise < 1e10 * least else least
 
 
+def quasi_newton(gradient: np.ndarray, pairs: Sequence[tuple], solve: Callable, rescale: bool) -> np.ndarray:
+    """L-BFGS's inverse Hessian times a gradient. A pair is (step, change of gradient, their product)."""
+    residual, amounts = gradient, []
+    for step, change, product in reversed(pairs):
+        amounts.append(np.vdot(step, residual) / product)
+        residual = residual - amounts[-1] * change
+    direction = solve(residual)
+    if pairs and rescale:
+        _, change, product = pairs[-1]
+        direction *= product / np.vdot(change, solve(change))
+    for (step, change, product), amount in zip(pairs, reversed(amounts), strict=True):
+        direction += (amount - np.vdot(change, direction) / product) * step
+    return direction
+
+
 class Descent(Stepper):
     def __init__(
         self,
@@ -195,17 +211,8 @@ class Descent(Stepper):
 
     def _set_direction(self) -> None:
         assert self.metric is not None
-        gradient, solve = self.point.gradient, self.metric.solve
-        residual, amounts = gradient, []
-        for step, change, product in reversed(self._pairs):
-            amounts.append(np.vdot(step, residual) / product)
-            residual = residual - amounts[-1] * change
-        direction = solve(residual)
-        if self._pairs and not (self.metric.trusted and self.problem.outputs == 1):
-            _, change, product = self._pairs[-1]
-            direction *= product / np.vdot(change, solve(change))
-        for (step, change, product), amount in zip(self._pairs, reversed(amounts), strict=True):
-            direction += (amount - np.vdot(change, direction) / product) * step
+        gradient, rescale = self.point.gradient, not (self.metric.trusted and self.problem.outputs == 1)
+        direction = quasi_newton(gradient, self._pairs, self.metric.solve, rescale)
         self.direction, self.decrement = -direction, float(np.vdot(gradient, direction))
 
     def advance(self) -> bool:

@@ -61,7 +61,8 @@ def ascend(
         spent += len(awake) / len(live) + _OVERHEAD
         theta, gap = state.theta[: problem.matrix.width].T, float(state.gaps.sum())
         if 4 * len(awake) > len(live):
-            objective = float(state.values.sum()) + problem.penalty(theta)
+            objective = float(state.values.sum()) + problem.penalty(theta) + problem.constant
+            objective += 0.0 if problem.tilt is None else float(np.vdot(problem.tilt, theta))
         history.append(gap / objective if objective > 0.0 else 1.0)
         # The gaps were met during the epoch, so by its end half an epoch's progress has been added.
         pace = history[-1] / history[-2] if len(history) > 1 and history[-2] > history[-1] else 1.0
@@ -165,6 +166,8 @@ def _initial_state(problem: Problem) -> State:
         _INTERCEPT_SHARE * float(np.median(norms[weights > 0.0])) or norms.mean() or 1.0
     )
     multipliers, theta = np.zeros((matrix.n_rows, problem.outputs)), np.zeros((len(leeway), problem.outputs))
+    if problem.tilt is not None:
+        theta[: matrix.width] = -leeway[: matrix.width, None] * problem.tilt.T
     uniform, targets = bool((leeway[:-1] == leeway[0]).all()), problem.targets[0].astype(np.float64)
     gaps, values = np.zeros((2, matrix.n_rows))
     return State(

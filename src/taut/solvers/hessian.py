@@ -10,14 +10,18 @@ from taut.matrix.base import BLOCK_ENTRIES
 from taut.objective.problem import Point, Problem
 
 # The loss's derivative and curvature in the scores of a block.
-Curvature = Callable[[Block], tuple[Any, np.ndarray]]
+Curvature = Callable[[Problem, Block], tuple[Any, np.ndarray]]
 _GOLDEN = 0.6180339887498949
+
+
+def unit_curvature(part: Problem, block: Block) -> tuple[None, np.ndarray]:
+    return None, np.ones((1, block.n_rows))
 
 
 def curvature_at(problem: Problem, point: Point) -> Curvature:
     if problem.quadratic:  # The same everywhere, and for every output.
-        return lambda block: (None, np.ones((1, block.n_rows)))
-    return lambda block: problem.derivatives(point, block)
+        return unit_curvature
+    return lambda part, block: part.derivatives(point, block)
 
 
 def output_grams(
@@ -29,8 +33,8 @@ def output_grams(
     """
     scales = problem.scales if single else None
 
-    def task(block: Block) -> tuple:
-        weights = _thinned(curvature(block)[1] * problem.row_weights(block), keep)
+    def task(part: Problem, block: Block) -> tuple:
+        weights = _thinned(curvature(part, block)[1] * part.row_weights(block), keep)
         block = block if basis is None else Block(block.rows, block.design() @ basis, ones=False)
         if (
             len(weights) == 1 or np.ptp(weights, axis=0).max() <= 1e-12 * weights.max()
@@ -40,7 +44,7 @@ def output_grams(
 
     matrix = problem.matrix
     block_rows = min(int(matrix.gram_rows() / keep), BLOCK_ENTRIES // problem.outputs)
-    return matrix.reduce(task, block_rows if basis is None else matrix.dense_rows())[0]
+    return problem.reduce(task, block_rows if basis is None else matrix.dense_rows())[0]
 
 
 def coupled_gram(
@@ -56,10 +60,10 @@ def coupled_gram(
     scales = np.where(problem.scales > 0.0, problem.scales, 1.0) if single else np.ones(width)
     dtype = np.float32 if single else np.float64
 
-    def task(block: Block) -> tuple:
-        derivative, diagonal = curvature(block)
-        left, right = loss.coupling(problem.targets[:, block.rows], derivative, diagonal)  # type: ignore[attr-defined]
-        weights = problem.row_weights(block) / problem.unit
+    def task(part: Problem, block: Block) -> tuple:
+        derivative, diagonal = curvature(part, block)
+        left, right = loss.coupling(part.targets[:, block.rows], derivative, diagonal)  # type: ignore[attr-defined]
+        weights = part.row_weights(block) / part.unit
         rows: Any = None
         if keep < 1.0:
             traces = diagonal.sum(axis=0)
@@ -75,13 +79,13 @@ def coupled_gram(
             return (spread @ spread.T,)
         links = np.empty((n_classes * width, n_classes, width))
         for k, own in enumerate(right[:, rows] > 0.0):
-            part = columns[:, own]
-            links[:, k] = (left[:, rows][:, None, own] * part).reshape(len(links), part.shape[1]) @ part.T
+            some = columns[:, own]
+            links[:, k] = (left[:, rows][:, None, own] * some).reshape(len(links), some.shape[1]) @ some.T
         square = links.reshape(len(links), len(links))
         return (square + square.T,)
 
     block_rows = int(max(BLOCK_ENTRIES // (n_classes * width + 16), 1024) / keep)
-    (links,) = problem.matrix.reduce(task, block_rows)
+    (links,) = problem.reduce(task, block_rows)
     hessian = links.reshape(n_classes, width, n_classes, width) * (
         -problem.unit * scales[:, None, None] * scales
     )
@@ -96,12 +100,12 @@ def intercept_hessian(problem: Problem, point: Point) -> np.ndarray:
     if not problem.loss.joint:
         return np.eye(problem.outputs) * (point.bend * problem.mass / problem.outputs)
 
-    def task(block: Block) -> tuple:
-        y = problem.targets[:, block.rows]
-        left, right = problem.loss.coupling(y, *problem.derivatives(point, block))  # type: ignore[attr-defined]
-        return (left * problem.row_weights(block) @ right.T,)
+    def task(part: Problem, block: Block) -> tuple:
+        y = part.targets[:, block.rows]
+        left, right = part.loss.coupling(y, *part.derivatives(point, block))  # type: ignore[attr-defined]
+        return (left * part.row_weights(block) @ right.T,)
 
-    (links,) = problem.matrix.reduce(task, problem.matrix.block_rows(4 * problem.outputs))
+    (links,) = problem.reduce(task, problem.matrix.block_rows(4 * problem.outputs))
     links = 0.5 * (links + links.T)
     np.fill_diagonal(links, 0.0)
     return np.diag(links.sum(axis=1)) - links + links.mean()

@@ -11,7 +11,7 @@ import numpy as np
 
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
 from taut.objective.kinks import assess, errors_at, is_hard, measure, piece
-from taut.objective.losses import with_term
+from taut.objective.losses import Piecewise, with_term
 from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, NotFinite, Solution
 from taut.solvers.interior import interior_point
@@ -52,8 +52,8 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
     errors = errors_at(problem, theta)
     if not math.isfinite(errors.sum()):
         raise NotFinite
-    distances = _distances(problem, errors, leverage)
-    kept, slopes = _nearest(distances, count), np.zeros_like(errors) if hard else _slopes(problem, errors)
+    distances = distances_of(problem, errors, leverage)
+    kept, slopes = _nearest(distances, count), np.zeros_like(errors) if hard else slopes_of(problem, errors)
     best, lower = anchor or assess(problem, theta, errors), 0.0
     while True:
         rows = np.flatnonzero(kept)
@@ -71,14 +71,17 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
         done = solution.gap <= max(tol, 1e-12) or effort.exhausted or len(rows) == problem.live_rows
         if not done:
             errors = errors_at(problem, found.theta)
-            crossed = (_slopes(problem, errors) != slopes).any(axis=0) & ~kept & (distances < math.inf)
+            crossed = (slopes_of(problem, errors) != slopes).any(axis=0) & ~kept & (distances < math.inf)
         # With no row on the wrong side, only rounding is left, and more rows would not help with that.
         if done or found.objective == math.inf or ((hard or found.gap < 0.01) and not crossed.any()):
             solution.multipliers = problem.loss.from_terms(problem.targets, slopes)  # type: ignore[attr-defined]
             solution.multipliers[:, rows] = found.multipliers
             return solution
         if hard:
-            distances, count = _distances(problem, errors), count * 5 // 4 if found.gap < 0.01 else 2 * count
+            distances, count = (
+                distances_of(problem, errors),
+                count * 5 // 4 if found.gap < 0.01 else 2 * count,
+            )
             if found.lower > 1.001 * lower:  # Only while it rises, so that the loop cannot cycle.
                 kept &= _nearest(np.where(kept, distances, math.inf), count // 2) | (distances < 0.1)
             kept |= _nearest(np.where(kept, math.inf, distances), min(count // 2, 20 + 3 * crossed.sum()))
@@ -101,7 +104,7 @@ def _on_all_rows(problem: Problem, theta: np.ndarray, tol: float, effort: Effort
     )
 
 
-def _slopes(problem: Problem, errors: np.ndarray) -> np.ndarray:
+def slopes_of(problem: Problem, errors: np.ndarray) -> np.ndarray:
     """The loss's derivative in each error; under a hard margin, whether the constraint is broken."""
     term = piece(problem)
     if is_hard(problem):
@@ -130,7 +133,7 @@ def _probe(problem: Problem) -> Problem:
     return problem.take(rows[:: len(rows) // 2000 | 1])
 
 
-def _distances(problem: Problem, errors: np.ndarray, leverage: np.ndarray | None = None) -> np.ndarray:
+def distances_of(problem: Problem, errors: np.ndarray, leverage: np.ndarray | None = None) -> np.ndarray:
     """How far each row is from mattering."""
     distances = -errors.max(axis=0) if is_hard(problem) else np.abs(errors).min(axis=0)
     if leverage is not None:
@@ -171,7 +174,7 @@ def _narrow(problem: Problem, theta: np.ndarray, leverage: np.ndarray | None, ef
         theta = _round_off(problem, theta, 0.5 * count / problem.live_rows, effort)[0]
         if count < 2 * enough:
             return theta
-        rows = np.flatnonzero(_nearest(_distances(problem, errors_at(problem, theta), leverage), count))
+        rows = np.flatnonzero(_nearest(distances_of(problem, errors_at(problem, theta), leverage), count))
         if not 0 < len(rows) < 2 * count:  # Ties can hold many rows at the kink.
             return theta
         problem = problem.minorant(problem.take(rows), problem.evaluate(theta))[0]
@@ -181,22 +184,37 @@ def _narrow(problem: Problem, theta: np.ndarray, leverage: np.ndarray | None, ef
 def _round_off(problem: Problem, theta: np.ndarray, share: float, effort: Effort) -> tuple[np.ndarray, float]:
     """Roughly minimise the loss with its kink rounded over a share of the rows; and that width."""
     term, probe = piece(problem), _probe(problem)
-    reach = _quantile(_distances(probe, errors_at(probe, theta)), share)
+    reach = _quantile(distances_of(probe, errors_at(probe, theta)), share)
     if not reach < math.inf:
         raise NotFinite
+    rounded = rounded_over(term, reach)
+    return minimise_rounded(problem, rounded, theta, effort) if rounded.width else theta, rounded.width
+
+
+def rounded_over(term: Piecewise, reach: float) -> Piecewise:
+    """The term made quadratic within about `reach` of its kink."""
     low, high = term.low, min(term.high, 2.0)
     width = max(2.0 * reach / (high - low), term.width)
-    if width == 0.0:
-        return theta, width
-    rounded = term._replace(width=width, offset=0.5 * (width - term.width) * (low + high))
+    return term._replace(width=width, offset=0.5 * (width - term.width) * (low + high))
+
+
+def minimise_rounded(
+    problem: Problem,
+    rounded: Piecewise,
+    theta: np.ndarray,
+    effort: Effort,
+    steps: int = 12,
+    slack: float = 1.0,
+) -> np.ndarray:
     smooth = replace(problem, loss=with_term(problem.loss, rounded))
     stepper = begin(smooth, Solution(theta, math.inf), effort, rough=True)
     # The rounding itself moves θ about as much as sampling the rounded rows would.
-    noise = 0.1 * theta.size * problem.mass * width * (high - low) ** 2 / problem.live_rows
-    approach(stepper, absolute=noise, steps=12)
+    variance = rounded.width * (min(rounded.high, 2.0) - rounded.low) ** 2
+    noise = 0.1 * slack * theta.size * problem.mass * variance / problem.live_rows
+    approach(stepper, absolute=noise, steps=steps)
     if not stepper.point.objective > 0.0:
-        return theta, width
-    return stepper.point.theta + (stepper.direction if stepper.decrement <= noise else 0.0), width
+        return theta
+    return stepper.point.theta + (stepper.direction if stepper.decrement <= noise else 0.0)
 
 
 def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort: Effort) -> Solution:
@@ -218,7 +236,9 @@ def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort
             wanted = wanted[pulls[wanted] > 0.9]
         chosen[wanted] = True
         part, columns = problem.take_columns(np.flatnonzero(chosen))
-        found = _on_few_rows(part, None, tol, effort)
+        found = _on_few_rows(
+            part, None if part.tilt is None else Solution(theta[:, columns], math.inf), tol, effort
+        )
         theta, u = problem.zeros(), found.multipliers
         theta[:, columns] = found.theta
         effort.spend(problem)

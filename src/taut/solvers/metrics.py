@@ -79,15 +79,15 @@ class Diagonal:
         alike = problem.quadratic and not problem.l2.any()
         crowded = None if alike or problem.outputs > 30 else matrix.crowded
 
-        def task(block: Block) -> tuple:
-            weights = (curvature(block)[1] + floor) * problem.row_weights(block)
+        def task(part: Problem, block: Block) -> tuple:
+            weights = (curvature(part, block)[1] + floor) * part.row_weights(block)
             grams = []
             if crowded is not None:
-                part = matrix.take(np.arange(block.rows.start, block.rows.stop)).take_columns(crowded)
-                grams = [part.block(slice(0, block.n_rows)).gram(row) for row in weights]
+                narrow = part.matrix.take(np.arange(block.rows.start, block.rows.stop)).take_columns(crowded)
+                grams = [narrow.block(slice(0, block.n_rows)).gram(row) for row in weights]
             return block.squares(weights), block.pull(weights), np.array(grams)
 
-        squares, sums, blocks = matrix.reduce(task, matrix.block_rows(4 * problem.outputs))
+        squares, sums, blocks = problem.reduce(task, matrix.block_rows(4 * problem.outputs))
         if matrix.intercept:
             centres = sums / sums[:, -1:]
             centres[:, -1] = 0.0
@@ -99,6 +99,11 @@ class Diagonal:
         return cls(squares, centres, None if crowded is None else blocks, problem)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
+        step = self.divide(gradient)
+        return step - step.mean(axis=0) if self.problem.loss.joint else step
+
+    def divide(self, gradient: np.ndarray) -> np.ndarray:
+        """`solve`, with the classes free to move together."""
         centred = gradient if self.centres is None else gradient - self.centres * gradient[:, -1:]
         step = centred * self._inverse
         for output, factor in enumerate(self._factors):
@@ -106,7 +111,7 @@ class Diagonal:
             step[outputs, self._crowded] = factor.solve(centred[outputs, self._crowded])
         if self.centres is not None:
             step[:, -1] -= (self.centres * step).sum(axis=1)
-        return step - step.mean(axis=0) if self.problem.loss.joint else step
+        return step
 
     def adapted(self, problem: Problem, weight: float = 1.0) -> "Diagonal":
         blocks = self.blocks if self.blocks is not None and problem.matrix is self.problem.matrix else None

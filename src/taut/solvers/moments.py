@@ -7,13 +7,13 @@ their rounding provably does not matter.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from taut.matrix import Block, Matrix, as_matrix
+from taut.matrix.caching import cached_property
 from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, NotFinite, Solution
 from taut.solvers.metrics import Factor, pass_cost
@@ -35,11 +35,11 @@ class Moments:
 
     @classmethod
     def of(cls, problem: Problem) -> "Moments":
-        def task(block: Block) -> tuple:
-            return (block.gram_with(problem.row_weights(block), problem.targets[:, block.rows]),)
+        def task(part: Problem, block: Block) -> tuple:
+            return (block.gram_with(part.row_weights(block), part.targets[:, block.rows]),)
 
         matrix = problem.matrix
-        (raw,) = matrix.reduce(task, matrix.gram_rows())
+        (raw,) = problem.reduce(task, matrix.gram_rows())
         if not math.isfinite(raw.sum()):
             raise NotFinite
         return cls(raw, matrix.n_columns, matrix.intercept)

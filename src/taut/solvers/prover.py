@@ -1,16 +1,16 @@
 """Lower bounds for a descent on a smooth loss, at the least cost in passes."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from taut.objective.bounds import dual_plane, lower_bound, tangent_plane
-from taut.objective.problem import SAMPLE_RATIO, Point, Problem
+from taut.matrix.caching import cached_property
+from taut.objective.bounds import derivatives_at, dual_plane, lower_bound, tangent_plane
+from taut.objective.problem import Point, Problem
 from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort
-from taut.solvers.hessian import intercept_hessian, output_grams
+from taut.solvers.hessian import intercept_hessian, output_grams, unit_curvature
 from taut.solvers.metrics import Factor, Metric
 from taut.solvers.steppers import new_stepper
 
@@ -31,13 +31,17 @@ class Prover:
         """A problem whose columns' scales cost no further pass."""
         return self.problem if self.sample is None else self.sample
 
+    def goal(self, tol: float) -> float:
+        """The decrement, as a share of the objective, from which a proof of `tol` can be expected."""
+        # A sample's bound is looser by as much as it has less of the curvature.
+        return 1e-4 * tol if self.sample is None else 1.6 * tol * self.problem.unit / self.sample.unit
+
     def bound(self, stepper: Stepper, tol: float) -> float:
         """A lower bound. Work that is unlikely to bring it within `tol` is left out; at 1, none is."""
         problem, point = self.problem, stepper.point
         wanted = (1.0 - tol) * point.objective
         if self.sample is not None and self._attempts < 2 and 0.0 < tol < 1.0:
-            # The sample holds an eighth of the curvature, so its bound is eight times as loose.
-            if SAMPLE_RATIO * stepper.decrement > 1.6 * tol * point.objective:
+            if stepper.decrement > self.goal(tol) * point.objective:
                 return 0.0
             self._attempts += 1
             if (lower := self._from_sample(self.sample, stepper, wanted)) >= wanted:
@@ -59,7 +63,7 @@ class Prover:
         if len(features) > min(_FEW_FREE, self.problem.matrix.n_columns // 2):
             return False
         part = self.problem.take_columns(features)[0]
-        gram = output_grams(part, lambda block: (None, np.ones((1, block.n_rows))))[0]
+        gram = output_grams(part, unit_curvature)[0]
         return Factor.of(gram, 1e-10).rcond >= 1e-10
 
     def _bound_at(self, stepper: Stepper, wanted: float) -> float:
@@ -85,7 +89,7 @@ class Prover:
                 if np.abs(plane.slope[:, -1]).max() <= plane.noise[-1]:
                     break
         else:
-            plane = dual_plane(problem, point.theta, lambda block: problem.derivatives(point, block)[0])
+            plane = dual_plane(problem, point.theta, derivatives_at(point))
         return max(lower, lower_bound(problem, plane, stepper.charge))
 
     def _from_sample(self, sample: Problem, stepper: Stepper, wanted: float) -> float:

@@ -12,6 +12,7 @@ from taut.solvers.effort import Effort
 from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
 from taut.solvers.lasso import GramLasso, minimise_on_columns
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
+from taut.solvers.orthant import Orthant
 
 _FIRST_FEATURES = 30
 # Steps after which slow progress earns a Hessian in full precision, whatever it costs.
@@ -41,6 +42,7 @@ class ProximalNewton(Stepper):
         self._sharpened_at = -1
         self._part: tuple[Problem, np.ndarray] | None = None  # The last copy of some columns.
         self._cut_short = False
+        self._orthant: Orthant | None = None
 
     def aim(self) -> None:
         previous, metric = self.decrement, self.metric
@@ -98,6 +100,10 @@ class ProximalNewton(Stepper):
                 self._part = problem.take_columns(features)
             part, columns = self._part
             point, keep = point._replace(theta=point.theta[:, columns]), 1.0
+        elif problem.scattered:
+            self.metric, self._orthant = None, self._orthant or Orthant(problem, point)
+            self._head_for(self._orthant.target(point))
+            return
         else:
             self.metric = None
             sweeps = 10 + 10 * min(self.steps, 100)
@@ -116,6 +122,8 @@ class ProximalNewton(Stepper):
 
     def _largest_gram(self) -> int:
         """Sparse columns are cheap to sweep, so their Hessian pays only for the last digits."""
+        if self.problem.scattered:
+            return 2000
         if self.problem.matrix.sparse:
             return 2000 if self._accuracy() < 1e-3 else 400
         return 1500 // self.problem.outputs

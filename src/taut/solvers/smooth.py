@@ -25,7 +25,7 @@ class TooSharp(Exception):
 
 def worth_sampling(problem: Problem) -> bool:
     rows_needed = 10 * problem.matrix.width * (problem.outputs if problem.loss.joint else 1)
-    return problem.live_rows >= SAMPLE_RATIO * rows_needed and pass_cost(problem) > 3 * OVERHEAD
+    return problem.sample_rows >= rows_needed and pass_cost(problem) > 3 * OVERHEAD
 
 
 def begin(problem: Problem, start: Solution | None, effort: Effort, rough: bool = False) -> Stepper:
@@ -101,7 +101,7 @@ def solve_smooth(
 def _prove(stepper: Stepper, prover: Prover, tol: float, polish: bool, give_up: bool) -> float:
     """Descend until a bound is within `tol` or nothing more can be gained, and return the best bound."""
     problem, steps_before, stall = stepper.problem, stepper.steps, _Stall()
-    stepper.goal = 1e-20 if polish else 0.2 * tol if prover.sample else 1e-4 * tol
+    stepper.goal = 1e-20 if polish else prover.goal(tol)
     lower, first_objective = 0.0, stepper.point.objective
 
     def is_proven(decrement_bar: float) -> bool:
@@ -197,6 +197,6 @@ def _require_minimiser(problem: Problem, point: Point) -> None:
         or point.objective > math.log(2) / problem.live_rows
     ):
         return
-    lightest = 1.0 if problem.weights is None else problem.weights[problem.weights > 0.0].min()
+    lightest = problem.fold(lambda part: 1.0 if (w := part.weights) is None else w[w > 0.0].min(), min)
     if problem.evaluate(point.theta * problem.free).objective < 0.99 * math.log(2) * lightest * problem.unit:
         raise NoMinimiser

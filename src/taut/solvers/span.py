@@ -4,6 +4,7 @@ A Gram matrix squares the condition number, so it cannot tell a null direction f
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,14 +62,18 @@ def upper_factor(values: np.ndarray) -> np.ndarray:
 def _triangle(problem: Problem) -> np.ndarray:
     """R with RᵀR the weighted mean of aaᵀ. The intercept is eliminated first, into the first row."""
     matrix = problem.matrix
-    lead = int(matrix.intercept)
+    lead, mass = int(matrix.intercept), problem.mass
+    block_rows = max(matrix.dense_rows() // 4, 4 * matrix.width)
 
-    def task(block: Block) -> np.ndarray:
-        weights = np.sqrt(problem.row_weights(block) / problem.mass)
+    def task(part: Problem, block: Block) -> np.ndarray:
+        weights = np.sqrt(part.row_weights(block) / mass)
         return upper_factor(np.roll(block.design(), lead, axis=1) * weights[:, None])
 
-    block_rows = max(matrix.dense_rows() // 4, 4 * matrix.width)
-    return np.roll(matrix.fold(task, lambda a, b: upper_factor(np.vstack([a, b])), block_rows), -lead, axis=1)
+    def merge(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+        return upper_factor(np.vstack([upper, lower]))
+
+    triangle = problem.fold(lambda part: part.matrix.fold(partial(task, part), merge, block_rows), merge)
+    return np.roll(triangle, -lead, axis=1)
 
 
 def _independent_directions(problem: Problem, triangle: np.ndarray) -> np.ndarray | None:

@@ -8,7 +8,6 @@ import numpy as np
 from taut.errors import DataError
 from taut.matrix.parallel import using_threads
 from taut.model import Model
-from taut.training.inputs import refuse_values
 from taut.training.settings import Settings
 from taut.training.task import Task
 
@@ -27,7 +26,7 @@ def train_perceptron(
     outputs = len(task.classes) if len(task.classes) > 2 else 1
     theta, mistakes = run_perceptron(task.matrix, task.targets, outputs, task.weights, **options)
     if not np.isfinite(theta).all():
-        refuse_values(task.X, names)
+        task.refuse_values()
     coef, intercept = theta[:, :-1].copy(), theta[:, -1].copy()
     model = Model(
         coef=coef, intercept=intercept, loss="perceptron", alpha=0.0, certificate=None, classes=task.classes
@@ -45,7 +44,7 @@ def train_naive_bayes(
         assert task.classes is not None
         sums, negatives = class_totals(task.matrix, task.targets, len(task.classes), task.weights, bernoulli)
         if not np.isfinite(negatives):
-            refuse_values(task.X, names)
+            task.refuse_values()
         if negatives and not bernoulli:
             raise DataError(
                 "Negative values in data: multinomial naive Bayes needs counts. Use kind='bernoulli'."

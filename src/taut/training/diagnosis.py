@@ -53,8 +53,12 @@ def _not_converged(fit: Fit, certificate: Certificate) -> str:
 def _diverging(problem: Problem, theta: np.ndarray) -> np.ndarray:
     """The unpenalised features along which the logistic loss has flattened out."""
     features = np.flatnonzero(problem.free[: problem.matrix.n_columns])
-    scores = problem.matrix.scores(theta)
-    certain = np.ptp(scores, axis=0).max() if problem.loss.joint else np.abs(scores).max()
+
+    def surest(part: Problem) -> float:
+        scores = part.matrix.scores(theta)
+        return float(np.ptp(scores, axis=0).max() if part.loss.joint else np.abs(scores).max())
+
+    certain = problem.fold(surest, max)
     if not 0 < len(features) * problem.outputs <= _LARGEST_ORDER or certain < -np.log(_FLATTENED) - 5:
         return features[:0]
     curvatures = [curvature_at(problem, problem.evaluate(at)) for at in (problem.zeros(), theta)]

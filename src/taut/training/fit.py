@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from taut.errors import DataError
-from taut.matrix.parallel import spread
 from taut.model import Model
 from taut.objective.certificate import Certificate
 from taut.objective.kinks import is_hard, measure
 from taut.solvers.ball import solve_within_ball
 from taut.solvers.choose import solve
 from taut.solvers.effort import Effort, NoMinimiser, NotFinite, Solution
-from taut.training.inputs import refuse_values
 from taut.training.task import Task
 
 # Below this a gap is rounding, so this is what tol=0 asks for.
@@ -95,12 +93,12 @@ def fit(
 
     try:
         if settings.max_norm is None:
-            solutions = spread(solve_part, range(len(parts)))
+            solutions = task.each(solve_part, range(len(parts)))
         else:
             builders = [lambda part=part: part(alpha) for part in parts]
             solutions = solve_within_ball(builders, settings.max_norm, tol, efforts)
     except NotFinite:
-        refuse_values(task.X, task.names)
+        task.refuse_values()
     except NoMinimiser:
         raise DataError(_NOT_SEPARABLE if settings.loss == "hard_margin" else _SEPARABLE) from None
     return Fit(task, alpha, solutions, efforts)

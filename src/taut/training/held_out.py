@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from taut import metrics
+from taut.matrix.caching import cached_property
 from taut.training.fit import Fit
 from taut.training.settings import Settings
 from taut.training.task import Task
@@ -19,18 +19,23 @@ def scoring_of(settings: Settings) -> str:
 
 
 class HeldOut:
-    def __init__(self, task: Task, rows: np.ndarray, weights: np.ndarray | None) -> None:
+    def __init__(self, task: Task, scored: Task | None, rows: Any = slice(None)) -> None:
+        """`task` is of the held-out rows. Metrics are taken on `scored`, whose X has them at `rows`."""
+        self._task, self._scored, self._rows = task, scored, rows
+
+    @classmethod
+    def of_rows(cls, task: Task, rows: np.ndarray, weights: np.ndarray | None) -> "HeldOut":
         """`task` is the fold's, and `weights` are those of these rows."""
-        self._whole_X, self._rows = task.X, rows
-        self._task = replace(
+        unseen = replace(
             task, matrix=task.matrix.take(rows), targets=task.targets[..., rows], weights=weights
         )
-        self._task.penalty_weights = task.penalty_weights
-        self._weights = np.ones(len(rows)) if weights is None else weights
+        unseen.penalty_weights = task.penalty_weights
+        return cls(unseen, unseen, rows)
 
     @cached_property
     def _X(self) -> Any:
-        return self._whole_X[self._rows]
+        assert self._scored is not None
+        return self._scored.X[self._rows]
 
     @cached_property
     def _problems(self) -> list[Any]:
@@ -47,7 +52,9 @@ class HeldOut:
         return loss if scoring == "loss" else self._metric(fit, scoring), loss
 
     def _metric(self, fit: Fit, name: str) -> float:
-        task, weights, model = self._task, self._weights, fit.model()
+        if (task := self._scored) is None:
+            return math.nan
+        weights, model = np.ones(task.matrix.n_rows) if task.weights is None else task.weights, fit.model()
         scores = model.decision_function(self._X)
         if task.classes is None:
             values = task.targets + (0.0 if task.centres is None else task.centres[:, None])

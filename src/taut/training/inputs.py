@@ -1,7 +1,7 @@
 """Checks of X, y and the weights. Rows and columns in messages count from 0."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -33,12 +33,6 @@ def _as_numbers(values: Any, name: str) -> np.ndarray:
         return values.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold numbers: {error}.") from None
-
-
-def refuse_values(X: Any, names: Sequence[str] | None) -> NoReturn:
-    """Say what made a pass overflow."""
-    refuse_any_value(X, names)
-    raise DataError("The fit overflows: X, y or the weights are too large together. Rescale them.")
 
 
 def refuse_any_value(X: Any, names: Sequence[str] | None) -> None:
@@ -83,7 +77,7 @@ def _require_rows(values: np.ndarray, n_rows: int, name: str, most_dimensions: i
         )
 
 
-def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def checked_weights(sample_weight: Any, n_rows: int, all_rows: bool = True) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weights = _as_numbers(np.asarray(sample_weight), "sample_weight")
@@ -95,9 +89,28 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         raise DataError(
             f"sample_weight is negative at row {row} ({weights[row]:g}). Weights must be 0 or more."
         )
-    if not weights.any():
-        raise DataError("All sample weights are zero. At least one row needs a positive weight.")
+    if all_rows:
+        require_some_weight(bool(weights.any()))
     return weights
+
+
+def require_some_weight(holds: bool) -> None:
+    if not holds:
+        raise DataError("All sample weights are zero. At least one row needs a positive weight.")
+
+
+def require_few_classes(classes: np.ndarray) -> None:
+    if len(classes) > MOST_CLASSES:
+        raise DataError(
+            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
+            "If it is a quantity, use regression."
+        )
+
+
+def require_two_classes(classes: np.ndarray) -> None:
+    if len(classes) < 2:
+        held = f"only one class, {classes.tolist()[0]!r}," if len(classes) else "no class"
+        raise DataError(f"y has {held} in the rows that count. A classifier needs at least two classes.")
 
 
 def checked_values(y: Any, n_rows: int) -> np.ndarray:
@@ -113,11 +126,7 @@ def checked_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     labels = np.asarray(y)
     _require_rows(labels, n_rows, "y", 1)
     classes, codes = _count_out(labels) if labels.dtype.kind in "biuf" else _sort_out(labels)
-    if len(classes) > MOST_CLASSES:
-        raise DataError(
-            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. "
-            "If it is a quantity, use regression."
-        )
+    require_few_classes(classes)
     return classes, codes.astype(np.int8 if len(classes) < 128 else np.int16, copy=False)
 
 
@@ -169,15 +178,19 @@ def with_class_weights(
 ) -> np.ndarray | None:
     if class_weight is None:
         return weights
-    if isinstance(class_weight, str):
-        totals = np.bincount(codes, weights, len(classes))
-        by_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
-    else:
-        labels = classes.tolist()
-        unknown = [label for label in class_weight if label not in labels]
-        if unknown and any(label not in class_weight for label in labels):  # Otherwise merely absent here.
-            raise DataError(
-                f"class_weight names {unknown[0]!r}, which is not among the classes {labels[:20]}."
-            )
-        by_class = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+    totals = np.bincount(codes, weights, len(classes)) if isinstance(class_weight, str) else np.empty(0)
+    by_class = class_weights(class_weight, classes, totals)
     return by_class[codes] if weights is None else by_class[codes] * weights
+
+
+def class_weights(
+    class_weight: Mapping[Any, float] | str, classes: np.ndarray, totals: np.ndarray
+) -> np.ndarray:
+    """A weight for each class. "balanced" needs the `totals` of their sample weights."""
+    if isinstance(class_weight, str):
+        return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    if unknown and any(label not in class_weight for label in labels):  # Otherwise merely absent here.
+        raise DataError(f"class_weight names {unknown[0]!r}, which is not among the classes {labels[:20]}.")
+    return np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)

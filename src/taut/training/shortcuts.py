@@ -6,9 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from taut.matrix import Block
+from taut.objective.losses import SQUARED
+from taut.partitions import together
 from taut.solvers.moments import Moments
 from taut.training.folds import Partition, Split
 from taut.training.held_out import scoring_of
+from taut.training.scattered import ScatteredTask
 from taut.training.task import Task
 
 _MOST_SPLITS = 30
@@ -20,33 +23,53 @@ def condensed(task: Task, splits: Sequence[Split]) -> tuple[Task, Sequence[Split
 
     Least squares sees rows only through their weight, mean and covariance, in fitting and in scoring alike.
     """
-    matrix, settings = task.matrix, task.settings
-    if settings.loss != "squared" or scoring_of(settings) == "mae" or len(splits) > _MOST_SPLITS:
+    n_rows = task.matrix.n_rows
+    if not _pays_to_condense(task, len(splits)):
         return task, splits
-    if matrix.entries < 4 * len(splits) * matrix.width**2:
-        return task, splits
-    cells = splits.folds if isinstance(splits, Partition) else _cells(splits, matrix.n_rows)
+    cells = splits.folds if isinstance(splits, Partition) else _cells(splits, n_rows)
     if cells is None:
         return task, splits
-    problem = replace(task.parts()[0](0.0), targets=task.targets, unit=1.0)
-    blocks, weights, owners = [], [], []
+    moments = {}
     for cell in range(cells.max() + 1):
         inside = (cells == cell) * (1.0 if task.weights is None else task.weights)
-        if (total := inside.sum()) > 0.0:
-            moments = Moments.of(replace(problem, weights=inside))
-            spokes = moments.rows * np.sqrt(len(moments.rows) / total)
-            blocks += [moments.means + spokes, moments.means - spokes]
-            weights += [total / (2 * len(spokes))] * (2 * len(spokes))
-            owners += [inside.argmax()] * (2 * len(spokes))
-    rows = np.vstack(blocks)
-    small = Task.of(rows[:, : matrix.n_columns], rows[:, matrix.width :], settings, weights, task.names)
-    return small, [tuple(_members(owners, side, matrix.n_rows) for side in split) for split in splits]  # type: ignore[misc]
+        if inside.any():
+            moments[int(inside.argmax())] = _moments(replace(task, weights=inside))
+    return _on_spokes(task, moments, splits)
 
 
-def _members(owners: list, side: np.ndarray, n_rows: int) -> np.ndarray:
-    inside = np.zeros(n_rows, bool)
-    inside[side] = True
-    return np.flatnonzero(inside[owners])
+def condensed_in_passes(task: ScatteredTask, splits: Sequence[Split]) -> tuple[Task, Sequence[Split]] | None:
+    """`condensed` in one pass, for splits of the partitions' folds."""
+    if not _pays_to_condense(task, len(splits)):
+        return None
+    folds = sorted({int(fold) for split in splits for side in split for fold in side})
+    found = together(lambda fold: _moments(part) if (part := task.within([fold])) else None, folds)
+    return _on_spokes(task, {fold: own for fold, own in zip(folds, found, strict=True) if own}, splits)
+
+
+def _pays_to_condense(task: Task, n_splits: int) -> bool:
+    suited = task.settings.loss == "squared" and scoring_of(task.settings) != "mae"
+    return suited and n_splits <= _MOST_SPLITS and task.matrix.entries >= 4 * n_splits * task.matrix.width**2
+
+
+def _moments(task: Task) -> tuple[Moments, float]:
+    """Of all outputs together; and the rows' weight."""
+    return Moments.of(task.rows_of(SQUARED, lambda targets: (targets, None), 1)), task.total_weight
+
+
+def _on_spokes(
+    task: Task, moments: dict[int, tuple[Moments, float]], splits: Sequence[Split]
+) -> tuple[Task, Sequence[Split]]:
+    """Each key of `moments` is a number that stands for its rows in `splits`."""
+    blocks, weights, owners = [], [], []
+    for owner, (own, total) in moments.items():
+        spokes = own.rows * np.sqrt(len(own.rows) / total)
+        blocks += [own.means + spokes, own.means - spokes]
+        weights += [total / (2 * len(spokes))] * (2 * len(spokes))
+        owners += [owner] * (2 * len(spokes))
+    rows, matrix = np.vstack(blocks), task.matrix
+    small = Task.of(rows[:, : matrix.n_columns], rows[:, matrix.width :], task.settings, weights, task.names)
+    members = [[np.flatnonzero(np.isin(owners, side, kind="table")) for side in split] for split in splits]
+    return small, [(training, held_out) for training, held_out in members]
 
 
 def _cells(splits: Sequence[Split], n_rows: int) -> np.ndarray | None:

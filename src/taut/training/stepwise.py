@@ -18,7 +18,6 @@ from taut.solvers.textbook import Method
 from taut.solvers.textbook.method import Iterate, Start
 from taut.solvers.textbook.proof import prove
 from taut.training.fit import Fit
-from taut.training.inputs import refuse_values
 from taut.training.lesson import Lesson
 from taut.training.settings import Settings
 from taut.training.start import Initial, starting_thetas
@@ -53,7 +52,7 @@ class Run:
                     f"The loss {problem.loss.name} or its derivative is not finite where the fit starts. "
                     "Check it at a score of 0, or pass coef_init and intercept_init."
                 )
-            refuse_values(self.lesson.X, self.lesson.names)
+            self.lesson.refuse_values()
         if (
             theta is None
             and self.lesson.classes is None

@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from taut.errors import DataError, UsageError
 from taut.matrix import COMPILED_ENTRIES, Matrix, as_matrix
 from taut.matrix.base import far_centres
+from taut.matrix.caching import cached_property
+from taut.matrix.parallel import spread
 from taut.objective.losses import SQUARED, Loss
 from taut.objective.problem import Problem
+from taut.partitions.base import Combine, add
 from taut.training import inputs
 from taut.training.catalog import LOSSES
 from taut.training.settings import Settings
 
 # A problem is built when its turn comes, since a pair of classes has its own copy of their rows.
 Part = Callable[[float | None], Problem]
+# From a task's targets, a problem's; and its rows, unless it has them all.
+Pick = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 
 
 @dataclass(eq=False)
@@ -33,6 +38,7 @@ class Task:
     weights: np.ndarray | None
     settings: Settings
     names: Sequence[str] | None
+    groups: np.ndarray | None = None  # A partition's clusters, for standard errors.
 
     @classmethod
     def of(
@@ -46,10 +52,8 @@ class Task:
             weights = inputs.with_class_weights(weights, settings.class_weight, classes, targets)
         else:
             targets = inputs.checked_values(y, n_rows)
-            if settings.fit_intercept:
-                live = targets if weights is None else targets[:, weights > 0.0]
-                centres = far_centres(live[:, :: live.shape[1] // 16 + 1].T, spreads=2.0)
-                targets, centres = (targets - centres[:, None], centres) if centres.any() else (targets, None)
+            if settings.fit_intercept and (centres := centres_of(targets, weights)) is not None:
+                targets = targets - centres[:, None]
         # Large dense X is not read just for this: the first pass will tell.
         stored = X if isinstance(X, np.ndarray) else X.data
         if (stored is not X or X.size < COMPILED_ENTRIES) and not abs(
@@ -63,18 +67,36 @@ class Task:
 
     def weighted(self, weights: np.ndarray | None) -> "Task":
         """The task under other weights, without the classes that they leave out."""
+        present = None
+        if self.classes is not None and weights is not None:
+            present = np.bincount(self.targets, weights, len(self.classes)) > 0.0
+        return self.of_classes(present, weights)
+
+    def of_classes(self, present: np.ndarray | None, weights: np.ndarray | None) -> "Task":
         classes, targets = self.classes, self.targets
-        if classes is not None and weights is not None:
-            present = np.bincount(targets, weights, len(classes)) > 0.0
-            if not present.all():
-                classes, targets = (
-                    classes[present],
-                    np.maximum(np.cumsum(present) - 1, 0).astype(targets.dtype)[targets],
-                )
-        if classes is not None and len(classes) < 2:
-            held = f"only one class, {classes.tolist()[0]!r}," if len(classes) else "no class"
-            raise DataError(f"y has {held} in the rows that count. A classifier needs at least two classes.")
+        if classes is not None and present is not None and not present.all():
+            codes = np.maximum(np.cumsum(present) - 1, 0).astype(targets.dtype)
+            classes, targets = classes[present], codes[targets]
+        if classes is not None:
+            inputs.require_two_classes(classes)
         return replace(self, targets=targets, classes=classes, weights=weights)
+
+    def fold(self, job: Callable[["Task"], Any], combine: Combine = add) -> Any:
+        """Give `job` the rows as tasks in memory, and combine its results. See `Problem.fold`."""
+        return job(self)
+
+    each = staticmethod(spread)  # How independent fits on these rows run.
+
+    @property
+    def sample(self) -> "Task":
+        """Rows in memory that stand for all."""
+        return self
+
+    def refuse_values(self) -> NoReturn:
+        """Say what made a pass overflow."""
+        names = self.names
+        self.fold(lambda part: inputs.refuse_any_value(part.X, names))
+        raise DataError("The fit overflows: X, y or the weights are too large together. Rescale them.")
 
     @property
     def multiclass(self) -> str:
@@ -87,15 +109,9 @@ class Task:
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The weighted mean of each shifted column, and its variance, exactly 0 if it is constant."""
-        matrix, weights = self.matrix, self.weights
-
-        def task(block: Any) -> tuple:
-            row = np.ones((1, block.n_rows)) if weights is None else weights[None, block.rows]
-            return block.pull(row), block.squares(row)
-
-        means, squares = (total[0, : matrix.n_columns] / self.total_weight for total in matrix.reduce(task))
+        means, squares = (total[0, : self.matrix.n_columns] / self.total_weight for total in self.fold(_sums))
         if not np.isfinite(squares.sum()):
-            inputs.refuse_values(self.X, self.names)
+            self.refuse_values()
         variances = squares - means**2
         return means, np.where(variances > 1e-13 * squares, variances, 0.0)
 
@@ -120,64 +136,83 @@ class Task:
         """How many times wild targets multiply a robust loss, and with it the slack that `tol` allows."""
         if self.classes is not None or self.settings.loss == "squared":
             return 1.0
-        probe = np.sort(self.targets[:, :: self.matrix.n_rows // 200 + 1], axis=None)
-        middle, reach = (
-            probe[len(probe) // 2],
-            100.0 * (probe[-1 - len(probe) // 10] - probe[len(probe) // 10]),
-        )
-        if not reach or np.ptp(self.targets) <= reach:
+        targets = self.sample.targets
+        probe = np.sort(targets[:, :: targets.shape[1] // 200 + 1], axis=None)
+        middle = probe[len(probe) // 2]
+        reach = 100.0 * (probe[-1 - len(probe) // 10] - probe[len(probe) // 10])
+        if not reach or not self.fold(
+            lambda part: int(max(np.ptp(part.targets), abs(part.targets[0, 0] - middle)) > reach)
+        ):
             return 1.0
-        distances = np.abs(self.targets - middle)
-        return float(distances.sum() / np.minimum(distances, reach).sum())
+
+        def totals(part: Task) -> tuple[float, float]:
+            distances = np.abs(part.targets - middle)
+            return distances.sum(), np.minimum(distances, reach).sum()
+
+        whole, capped = self.fold(totals)
+        return float(whole / capped)
 
     def parts(self) -> list[Part]:
         """The independent problems, in the order of the model's rows."""
-        entry, targets = LOSSES[self.settings.loss], self.targets
+        entry = LOSSES[self.settings.loss]
         loss = entry.build(self.settings)
         if self.classes is None:
-            # Least squares shares one Hessian among its outputs.
-            groups = [targets] if loss is SQUARED and not self.settings.l1_ratio else list(targets[:, None])
-            return [partial(self._problem, loss, group, len(group)) for group in groups]
+            count = len(self.targets)
+            if loss is SQUARED and not self.settings.l1_ratio:  # Its outputs share one Hessian.
+                return [partial(self._problem, loss, partial(_outputs, slice(None)), count)]
+            return [partial(self._problem, loss, partial(_outputs, slice(k, k + 1)), 1) for k in range(count)]
         count = len(self.classes)
-        if count == 2:
-            return [partial(self._one_against, loss, 1, None)]
-        if self.multiclass == "ovr":
-            return [partial(self._one_against, loss, code, None) for code in range(count)]
-        if self.multiclass == "ovo":
-            return [
-                partial(self._one_against, loss, second, first)
-                for first, second in combinations(range(count), 2)
-            ]
-        assert entry.joint is not None
-        return [partial(self._problem, entry.joint, targets[None], count)]
+        if count > 2 and self.multiclass == "joint":
+            assert entry.joint is not None
+            return [partial(self._problem, entry.joint, partial(_outputs, None), count)]
+        pairs: Any = [(None, 1)] if count == 2 else [(None, code) for code in range(count)]
+        pairs = combinations(range(count), 2) if self.multiclass == "ovo" else pairs
+        return [partial(self._problem, loss, partial(_against, rival, code), 1) for rival, code in pairs]
 
-    def _one_against(self, loss: Loss, code: int, rival: int | None, alpha: float | None) -> Problem:
-        """One class against a rival, or against all the rest."""
-        is_own = self.targets == code
-        rows = None if rival is None else np.flatnonzero(is_own | (self.targets == rival))
-        return self._problem(loss, (2 * is_own.view(np.int8) - 1)[None], 1, alpha, rows)
+    def rows_of(self, loss: Loss, pick: Pick, outputs: int) -> Problem:
+        """A problem without its unit and its penalty."""
+        (targets, rows), weights = pick(self.targets), self.weights
+        if weights is not None and self.settings.loss == "hard_margin":
+            weights = np.sign(weights)  # A constraint holds or not; its weight says only if it is there.
+        problem = Problem(self.matrix, loss, targets, weights, 1.0, outputs, np.zeros(self.matrix.width))
+        return problem if rows is None else problem.take(rows)
 
-    def _problem(
-        self,
-        loss: Loss,
-        targets: np.ndarray,
-        outputs: int,
-        alpha: float | None,
-        rows: np.ndarray | None = None,
-    ) -> Problem:
-        l1_weights, l2_weights = self.penalty_weights
-        problem = Problem(self.matrix, loss, targets, self.weights, 1.0, outputs, l2_weights)
-        if rows is not None:
-            problem = problem.take(rows)
-        if (
-            self.settings.loss == "hard_margin"
-        ):  # A constraint holds or not; its weight says only if it is there.
-            return problem if problem.weights is None else replace(problem, weights=np.sign(problem.weights))
-        unit = 1.0 / (self.total_weight if rows is None else problem.mass)
+    def _problem(self, loss: Loss, pick: Pick, outputs: int, alpha: float | None) -> Problem:
+        problem, (l1_weights, l2_weights) = self.rows_of(loss, pick, outputs), self.penalty_weights
+        if self.settings.loss == "hard_margin":
+            return replace(problem, l2=l2_weights)
+        unit = 1.0 / (problem.mass if self.multiclass == "ovo" else self.total_weight)
         alpha, share = unit if alpha is None else alpha, self.settings.l1_ratio
         l1 = alpha * share * l1_weights if alpha * share > 0.0 and l1_weights.any() else None
-        l2 = alpha * (1.0 - share) * l2_weights
-        return Problem(problem.matrix, loss, problem.targets, problem.weights, unit, outputs, l2, l1)
+        return replace(problem, unit=unit, l2=alpha * (1.0 - share) * l2_weights, l1=l1)
+
+
+def centres_of(targets: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+    """What to take from each output, if any is far from zero."""
+    live = targets if weights is None else targets[:, weights > 0.0]
+    centres = far_centres(live[:, :: live.shape[1] // 16 + 1].T, spreads=2.0)
+    return centres if centres.any() else None
+
+
+def _outputs(which: slice | None, targets: np.ndarray) -> tuple[np.ndarray, None]:
+    return targets[which], None
+
+
+def _against(rival: int | None, code: int, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """One class against a rival, or against all the rest."""
+    is_own = targets == code
+    rows = None if rival is None else np.flatnonzero(is_own | (targets == rival))
+    return (2 * is_own.view(np.int8) - 1)[None], rows
+
+
+def _sums(task: Task) -> tuple:
+    """The weighted sum of each shifted column, and of its squares."""
+
+    def of_block(block: Any) -> tuple:
+        row = np.ones((1, block.n_rows)) if task.weights is None else task.weights[None, block.rows]
+        return block.pull(row), block.squares(row)
+
+    return task.matrix.reduce(of_block)
 
 
 def _factors(penalty_factor: Any, n_features: int) -> np.ndarray:

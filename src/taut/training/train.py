@@ -11,10 +11,12 @@ import numpy as np
 from taut.errors import UsageError
 from taut.matrix.parallel import using_threads
 from taut.model import Model
+from taut.partitions import Partitions
 from taut.solvers.effort import Solution
 from taut.training.diagnosis import warnings_for
 from taut.training.fit import fit
 from taut.training.margins import Support, settle_margins
+from taut.training.scattered import ScatteredTask, task_of
 from taut.training.settings import Settings
 from taut.training.task import Task
 from taut.training.tuning import Tuning, tune
@@ -47,10 +49,13 @@ def train(
 ) -> Trained:
     """Fit X, dense or sparse, to y. `names` are the features', for messages; `start` is where to begin.
 
+    X may instead be `Partitions` of `Rows`, which hold y and the weights.
+
     Where features are learned from rows, `fold_features(training rows)` gives all of X as a fold has it.
     """
     with using_threads(settings.n_jobs):
-        if settings.stepwise:
+        scattered = isinstance(X, Partitions)
+        if settings.stepwise and not scattered:
             from taut.training.lesson import Lesson
             from taut.training.stepwise import train_stepwise
 
@@ -64,17 +69,21 @@ def train(
                 "validation chooses among a textbook method's steps, and solver='auto' has only its optimum. "
                 "Pass a solver such as 'sgd', or choose the penalty with alpha='auto'."
             )
-        task = Task.of(X, y, settings, sample_weight, names)
+        rounds = X.traffic.rounds if scattered else 0
+        task = task_of(X, settings, names) if scattered else Task.of(X, y, settings, sample_weight, names)
         tuning = tune(task, fold_features) if settings.tunes else None
         alpha = tuning.best if tuning else None if settings.alpha is None else float(settings.alpha)
         found = fit(task, alpha, settings.tol, None if start is None else _solutions(task, start))
-        support = settle_margins(found) if settings.loss in ("hinge", "hard_margin") else None
+        has_margins = settings.loss in ("hinge", "hard_margin") and not isinstance(task, ScatteredTask)
+        support = settle_margins(found) if has_margins else None
         model = found.model()
         assert model.certificate is not None
+        warnings = warnings_for(found, model.certificate)
+        passes = X.traffic.rounds - rounds if scattered else found.passes
         if settings.verbose:
             objective, gap = model.certificate.objective, model.certificate.gap
-            print(f"passes {found.passes:,}  objective {objective:.8g}  gap {gap:.2g}", file=sys.stderr)
-        return Trained(model, warnings_for(found, model.certificate), found.passes, tuning, support)
+            print(f"passes {passes:,}  objective {objective:.8g}  gap {gap:.2g}", file=sys.stderr)
+        return Trained(model, warnings, passes, tuning, None if scattered else support)
 
 
 def _solutions(task: Task, start: "Model | Initial") -> list[Solution] | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,8 +16,9 @@ from taut.training.fit import fit
 from taut.training.folds import CheckedSplits, Partition, Split, fold_of_rows
 from taut.training.grid import Grid
 from taut.training.held_out import HeldOut, scoring_of
-from taut.training.inputs import refuse_values
-from taut.training.shortcuts import LeftOut, condensed
+from taut.training.scattered import ScatteredTask
+from taut.training.shared_passes import PassScorer, fold_splits, search_around
+from taut.training.shortcuts import LeftOut, condensed, condensed_in_passes
 from taut.training.task import Task
 
 MOST_REFITTED_ROWS = 5000
@@ -42,13 +43,20 @@ def tune(task: Task, fold_features: FoldFeatures | None = None) -> Tuning:
     try:
         if settings.cv == "loo" and LeftOut.suits(task):
             scorer: Any = _LeftOutScorer(task)
+        elif isinstance(task, ScatteredTask):
+            small = condensed_in_passes(task, fold_splits(task))
+            task, scorer = (small[0], _FoldScorer(*small, None)) if small else (task, PassScorer(task))
         else:
             splits = _splits(task)
             task, splits = (task, splits) if fold_features else condensed(task, splits)
             scorer = _FoldScorer(task, splits, fold_features)
     except NotFinite:
-        refuse_values(task.X, task.names)
-    if isinstance(settings.alpha, str):
+        task.refuse_values()
+    if isinstance(settings.alpha, str) and isinstance(task, ScatteredTask):
+        alphas, results = search_around(
+            task, scorer, _best_of_sample(task), lambda found: _usable(found)[..., 0].mean(axis=0)
+        )
+    elif isinstance(settings.alpha, str):
         alphas, results = _search(scorer, Grid.for_task(task), widens_upwards=not settings.l1_ratio)
     else:
         alphas = sorted(set(map(float, settings.alpha)), reverse=True)
@@ -68,6 +76,14 @@ def tune(task: Task, fold_features: FoldFeatures | None = None) -> Tuning:
     if settings.alpha_rule == "1se" and len(scores) > 1:
         best = int(np.argmax(means <= means[best] + scores[:, best].std(ddof=1) / math.sqrt(len(scores))))
     return Tuning(np.array(alphas), scores, alphas[best])
+
+
+def _best_of_sample(task: ScatteredTask) -> float:
+    sample = replace(task.sample, settings=replace(task.settings, cv=3))
+    try:
+        return tune(sample).best
+    except DataError:  # It may lack a class, or hold a value whose place only a pass can name.
+        return 1.0 / sample.total_weight
 
 
 def _usable(results: np.ndarray) -> np.ndarray:
@@ -193,7 +209,9 @@ class _Path:
             if fold_features is not None:
                 task.X = fold_features(training)
                 task.matrix = as_matrix(task.X, whole.matrix.intercept, weights)
-            self._held_out = HeldOut(task, rows, None if whole.weights is None else whole.weights[rows])
+            self._held_out = HeldOut.of_rows(
+                task, rows, None if whole.weights is None else whole.weights[rows]
+            )
 
     def results(self, alphas: list[float]) -> list[tuple[float, float]]:
         if self._held_out is None:

@@ -10,7 +10,14 @@ from itertools import islice
 
 import numpy as np
 
-from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound, rounding_allowance
+from taut.objective.bounds import (
+    allowing_for_rounding,
+    derivatives_at,
+    dual_plane,
+    held,
+    lower_bound,
+    rounding_allowance,
+)
 from taut.objective.custom import OwnLoss, ZeroOne
 from taut.objective.problem import Problem
 from taut.solvers.choose import solve
@@ -70,6 +77,6 @@ def _from_conjugate(problem: Problem, theta: np.ndarray) -> float:
     if problem.has_free_features and not (stepper.metric and stepper.metric.trusted):
         return -math.inf
     raised = replace(problem, constant=-floor)
-    plane = dual_plane(raised, point.theta, lambda block: problem.derivatives(point, block)[0])
+    plane = dual_plane(raised, point.theta, derivatives_at(point))
     lower = floor + lower_bound(raised, plane, stepper.charge)
     return min(lower, point.objective) - rounding_allowance(problem, point)

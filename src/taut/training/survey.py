@@ -1,0 +1,75 @@
+"""The first look at partitions: their shapes, their classes and their weights. X itself is not read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from taut.errors import DataError
+from taut.partitions import Partitions
+from taut.training import inputs
+from taut.training.rows import Rows
+
+
+class Census(NamedTuple):
+    """Of one partition. `counts` and `totals` are the rows with some weight, and their weight, by class."""
+
+    number: int
+    n_rows: int
+    n_columns: int
+    size: int  # Of X, in bytes.
+    form: str
+    classes: np.ndarray
+    counts: np.ndarray
+    totals: np.ndarray
+
+
+def checked(rows: Rows, classifies: bool) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray | None]:
+    """X, the classes (for regression, one), the targets and the weights."""
+    X = inputs.checked_features(rows.X)
+    weights = inputs.checked_weights(rows.weights, X.shape[0], all_rows=False)
+    if classifies:
+        return X, *inputs.checked_labels(rows.y, X.shape[0]), weights
+    return X, np.zeros(1), inputs.checked_values(rows.y, X.shape[0]), weights
+
+
+def survey(partitions: Partitions, classifies: bool) -> list[Census]:
+    """Of the partitions that have rows, which must be alike."""
+
+    def count(index: int, rows: Rows) -> list[Census] | None:
+        if not (rows.X.shape[0] or len(rows.y)):
+            return None
+        X, classes, targets, weights = checked(rows, classifies)
+        codes = targets if classifies else np.zeros(X.shape[0], np.int8)
+        counts = np.bincount(codes if weights is None else codes[weights > 0.0], minlength=len(classes))
+        totals = 1.0 * counts if weights is None else np.bincount(codes, weights, len(classes))
+        dense = isinstance(X, np.ndarray)
+        kind = (
+            "text" if classes.dtype.kind in "OSU" else "numbers" if classifies else f"{len(targets)} outputs"
+        )
+        form = f"{X.shape[1]:,} {'dense' if dense else 'sparse'} columns, and y of {kind}"
+        size = X.nbytes if dense else X.data.nbytes + X.indices.nbytes
+        return [Census(index, X.shape[0], X.shape[1], size, form, classes, counts, totals)]
+
+    found: list[Census] = partitions.fold(count) or []
+    if not found:
+        raise DataError("X is empty. A fit needs at least one row and one feature.")
+    for census in found:
+        if census.form != found[0].form:
+            raise DataError(
+                f"The partitions differ: {partitions.names[census.number]} has {census.form}, but "
+                f"{partitions.names[found[0].number]} has {found[0].form}. Make them alike."
+            )
+    inputs.require_some_weight(any(census.counts.any() for census in found))
+    return found
+
+
+def by_class(found: list[Census]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All the classes, each one's rows in each partition, and each one's weight."""
+    classes = np.unique(np.concatenate([census.classes for census in found]))
+    inputs.require_few_classes(classes)
+    counts, totals = np.zeros((len(found), len(classes)), np.int64), np.zeros(len(classes))
+    for row, census in zip(counts, found, strict=True):
+        places = classes.searchsorted(census.classes)
+        row[places] = census.counts
+        totals[places] += census.totals
+    return classes, counts, totals
