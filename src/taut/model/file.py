@@ -1,27 +1,39 @@
 """The model file: a zip of one JSON document and NumPy arrays. docs/model-file.md describes it."""
 
 import json
+import math
 import os
+import tokenize
 import zipfile
 import zlib
-from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 
-from taut.encoding import Encoding, Number, Polynomial, Target
+from taut.encoding import Encoding
 from taut.encoding.table import ENCODERS
 from taut.errors import DataError, UsageError
 from taut.model.atomic import replacing
+from taut.model.checks import Damage, build, check_model, class_labels, require
 from taut.model.linear import Model
 from taut.model.origin import Origin
-from taut.model.probabilities import Calibration
-from taut.objective.certificate import Certificate
 
 # Raised only when an older reader, which skips what it does not know, would predict wrongly.
 VERSION = 1
-_T = TypeVar("_T")
+# What zipfile, json and NumPy's reader of headers raise.
+_SIGNS_OF_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    tokenize.TokenError,
+    EOFError,
+    LookupError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
@@ -49,57 +61,66 @@ def load(path: str | os.PathLike[str]) -> Model:
     """Read a saved model. The file holds no code, and none is run."""
     try:
         with zipfile.ZipFile(os.path.expanduser(path)) as archive:
-            document = json.loads(archive.read("model.json"))
+            document = json.load(_member(archive, "model.json"))
             if document["format"] != "taut":
                 raise ValueError
+            require(type(document["version"]) is int, "version")
             if document["version"] > VERSION:
                 raise DataError(
                     f"{path} is a model of format version {document['version']}, and this taut reads up to "
                     f"version {VERSION}. Upgrade taut."
                 )
-            arrays = {
-                name: np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False)
-                for name in ("coef", "intercept", "spread")
-                if f"{name}.npy" in archive.namelist()
-            }
-        return _model(document, arrays)
+            return _model(document, archive)
     except DataError:
         raise
     except OSError as error:
         raise DataError(f"Cannot read the model {path}: {error.strerror or error}.") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError):
+    except MemoryError:
+        raise DataError(f"There is not enough memory for the model {path}.") from None
+    except _SIGNS_OF_DAMAGE as error:
+        cause = f": {error}" if isinstance(error, Damage) else ""
         raise DataError(
-            f"{path} is not a taut model, or is damaged or cut short. `taut fit DATA -o MODEL` writes one."
+            f"{path} is not a taut model, or is damaged or cut short{cause}. "
+            "`taut fit DATA -o MODEL` writes one."
         ) from None
 
 
-def _model(document: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
-    encoders, classes, origin = document["encoders"], document["classes"], document["origin"]
-    if target := origin["target"]:
-        target = _build(Target, target, number=target["number"] and _build(Number, target["number"]))
-    model = _build(
+def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    # Deflate expands about a thousand times at most; other methods have no such bound.
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Damage(f"{name} is compressed by another method than deflate")
+    return archive.open(name)
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """The declared shape is compared with the member's size before any memory is taken for it."""
+    with _member(archive, f"{name}.npy") as stream:
+        require(np.lib.format.read_magic(stream) == (1, 0), name)
+        shape, _, kind = np.lib.format.read_array_header_1_0(stream)
+        size = archive.getinfo(f"{name}.npy").file_size - stream.tell()
+        require(kind.kind in "iuf" and math.prod(shape) * kind.itemsize == size, name)
+        stream.seek(0)
+        return np.lib.format.read_array(stream, allow_pickle=False).astype(np.float64, copy=False)
+
+
+def _model(document: dict[str, Any], archive: zipfile.ZipFile) -> Model:
+    encoders = document["encoders"]
+    if encoders is not None:
+        require(isinstance(encoders, list), "encoders")
+        encoders = Encoding([build(ENCODERS[entry["role"]], entry, "encoders") for entry in encoders])
+    spread = _array(archive, "spread") if "spread.npy" in archive.namelist() else None
+    model = build(
         Model,
         document,
-        coef=arrays["coef"],
-        intercept=arrays["intercept"],
-        classes=classes and np.array(classes),
-        certificate=document["certificate"] and _build(Certificate, document["certificate"]),
-        encoding=encoders and Encoding([_build(ENCODERS[entry["role"]], entry) for entry in encoders]),
-        polynomial=document.get("polynomial") and _build(Polynomial, document["polynomial"]),
-        calibration=document.get("calibration") and _build(Calibration, document["calibration"]),
-        origin=_build(Origin, origin, target=target, spread=arrays.get("spread")),
+        "model.json",
+        coef=_array(archive, "coef"),
+        intercept=_array(archive, "intercept"),
+        classes=class_labels(document["classes"]),
+        encoding=encoders,
+        origin=build(Origin, document["origin"], "origin", spread=spread, inputs=()),
     )
-    if model.intercept.shape != (len(model.coef),) or (
-        model.encoding and len(model.encoding.names) != model.width
-    ):
-        raise ValueError
+    check_model(model)
     return model
-
-
-def _build(kind: type[_T], saved: Mapping[str, Any], **given: Any) -> _T:
-    """Unknown keys are skipped and absent ones take their defaults, so the format can grow."""
-    known = {field.name for field in fields(kind)}  # type: ignore[arg-type]
-    return kind(**{key: value for key, value in saved.items() if key in known} | given)
 
 
 def _fields(instance: Any, *omitted: str) -> dict[str, Any]:

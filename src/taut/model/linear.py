@@ -147,4 +147,5 @@ def _votes(pair_scores: np.ndarray, n_classes: int) -> np.ndarray:
         wins[j] += score > 0
         totals[i] -= score
         totals[j] += score
+    totals = totals.clip(-1e300, 1e300)
     return (wins + totals / (3 * (np.abs(totals) + 1))).T
