@@ -91,7 +91,8 @@ def describe_tally(tally: Tally, rows: str = "Rows") -> list[str]:
 
 def listed(items: Sequence[object], most: int = 30) -> str:
     more = len(items) - most
-    return ", ".join(map(str, items[:most])) + f" and {more:,} more" * (more > 0)
+    texts = (text if len(text) <= 200 else f"{text[:50]}…" for text in map(str, items[:most]))
+    return ", ".join(texts) + f" and {more:,} more" * (more > 0)
 
 
 def find_column(wanted: str, names: Iterable[str]) -> str:

@@ -16,6 +16,7 @@ from taut.encoding.parsing import DAY, parse_date, parse_number
 from taut.errors import DataError
 
 YEAR = 365.2425
+_SERIAL_OF_1970, _LAST_SERIAL = 25_569, 100_000
 _NATIVE_NUMBERS = (float, int, np.integer, np.floating, np.bool_, Decimal)
 _UNREADABLE = "an unreadable value, taken as missing"
 _NEW_GAP = "no value, so the training mean was used"
@@ -180,11 +181,15 @@ class Number(Measure):
 
 @dataclass(frozen=True, kw_only=True)
 class Date(Measure):
-    """A trend in years, and the `seasons` ("year", "week", "day") that the training rows span."""
+    """A trend in years, and the `seasons` ("year", "week", "day") that the training rows span.
+
+    If `serial`, a plain number counts days as spreadsheets do.
+    """
 
     role = "date"
     order: str | None = None
     seasons: Sequence[str] = ()
+    serial: bool = False
 
     @cached_property
     def names(self) -> list[str]:
@@ -209,6 +214,8 @@ class Date(Measure):
         return terms + [gap] * self.gaps
 
     def parse(self, text: str) -> float:
+        if self.serial and 0 < (days := parse_number(text.replace(",", "."), ".")[0]) < _LAST_SERIAL:
+            return days - _SERIAL_OF_1970
         return parse_date(text, self.order)
 
     def refuse_other_style(self, text: str) -> None:

@@ -24,6 +24,8 @@ _CLEAR_DAYS = (
     "%Y %m",
     "%m %Y",
 )
+# How spreadsheets show a month. With a space, as in "Mar 21", the number is a day.
+SHORT_MONTH = re.compile(r"([A-Za-z]{3})(?:-| ?['’])(\d\d)")
 _DAYS = {None: (), "dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
 _TIMES = tuple(
     f"{hour}:%M{seconds}{suffix}"
@@ -59,6 +61,8 @@ def parse_date(text: str, order: str | None) -> float:
     try:
         return _days(datetime.fromisoformat(text))
     except ValueError:
+        if short := SHORT_MONTH.fullmatch(text):
+            return _first_match(" ".join(short.groups()), ("%b %y",))
         found = _STAMP.fullmatch(text) if len(text) < 50 else None
     if not found:
         return nan

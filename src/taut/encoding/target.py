@@ -9,6 +9,10 @@ import numpy as np
 from taut.encoding.cells import Column, Tally, as_cells, level_key, level_keys, spelling
 from taut.encoding.measures import Number
 from taut.encoding.table import Fetch
+from taut.errors import DataError
+
+# In an array of text, every row takes the room of the longest.
+_LONGEST_LABEL = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,4 +39,9 @@ class Target:
         key = level_keys(map(spelling, classes))
         named = {key(spelling(label)): label for label in classes}
         labels = [named.get(key(text), text) for text in map(spelling, cells.values)]
+        if (longest := max(map(len, map(str, labels)), default=0)) > _LONGEST_LABEL:
+            raise DataError(
+                f"The target {self.column!r} has a label of {longest:,} characters, and the limit is "
+                f"{_LONGEST_LABEL:,}. Shorten it, or look for a quotation mark that is out of place."
+            )
         return rows, np.array(labels)[cells.codes]

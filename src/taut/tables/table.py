@@ -1,6 +1,7 @@
 """One view of a dataframe, whichever library holds it: names, and columns as encoders want them."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -85,12 +86,18 @@ class PolarsTable(Table):
         return str(self.frame.to_series(self._place(name)).dtype.base_type()) in ("Categorical", "Enum")
 
     def sample(self, name: str, rows: np.ndarray) -> list[Any]:
-        return self.frame.to_series(self._place(name)).gather(rows).to_list()
+        cells = self._series(self._place(name)).gather(rows)
+        # NumPy's dates reach further than Python's.
+        return list(cells.to_numpy()) if cells.dtype.is_temporal() else cells.to_list()
+
+    def _series(self, place: int) -> Any:
+        """Without its name, since polars takes one such as ^a.*$ for a pattern."""
+        return self.frame.to_series(place).alias("")
 
     def _column(self, place: int, floats: bool) -> Column:
         import polars as pl
 
-        series = self.frame.to_series(place)
+        series = self._series(place)
         if series.dtype in (pl.Date, pl.Datetime):
             return series.to_numpy().astype("datetime64[us]")
         if series.dtype == pl.Duration:
@@ -99,7 +106,7 @@ class PolarsTable(Table):
             series = pl.Series([None if cell is None else str(cell) for cell in series.to_list()])
         if floats and series.dtype.is_numeric():
             return series.cast(pl.Float64).to_numpy()
-        if floats and series.dtype == pl.String and (numbers := _plain_floats(series)) is not None:
+        if floats and series.dtype == pl.String and (numbers := plain_floats(series)) is not None:
             return numbers
         values = series.unique().drop_nulls()
         if series.dtype == pl.String:
@@ -146,7 +153,7 @@ class PandasTable(Table):
         return Cells(values.tolist(), codes)
 
 
-def _plain_floats(text: Any) -> np.ndarray | None:
+def plain_floats(text: Any) -> np.ndarray | None:
     # The head goes first, to turn most columns of words away early.
     for part in (text.head(_HEAD_ROWS), text) if len(text) > _HEAD_ROWS else (text,):
         numbers = part.cast(float, strict=False)
@@ -163,12 +170,12 @@ def _plain_floats(text: Any) -> np.ndarray | None:
 def unique_names(names: Sequence[Any]) -> list[str]:
     """Names without padding. An empty one becomes column_<place>, and a repeat gains _2, _3…"""
     unique: dict[str, None] = {}
+    repeats = Counter[str]()
     for place, name in enumerate(names, 1):
         stem = name = " ".join(str(name).split()) or f"column_{place}"
-        repeats = 1
         while name in unique:
-            repeats += 1
-            name = f"{stem}_{repeats}"
+            repeats[stem] += 1
+            name = f"{stem}_{repeats[stem] + 1}"
         unique[name] = None
     return list(unique)
 

@@ -1,6 +1,9 @@
 """Excel workbooks."""
 
+import io
 import logging
+import re
+import zipfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,15 +14,44 @@ from taut.tables.header import HEAD_ROWS, find_layout
 from taut.tables.options import Reading
 from taut.tables.table import PolarsTable, Table
 
+_MOST_CELLS = 50_000_000
+_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>/]*><[vfi]')
+
 
 def read_workbook(content: bytes, reading: Reading, expected: Sequence[str]) -> Table:
     import fastexcel
 
     logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of every empty column.
     try:
+        if content.startswith(b"PK"):
+            _refuse_far_cells(content)
         return _read_sheet(fastexcel.read_excel(content), reading, expected)
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, OverflowError, zipfile.BadZipFile) as error:
         raise DataError(f"It is not a readable workbook: {error}") from None
+
+
+def _refuse_far_cells(content: bytes) -> None:
+    """The reader lays out the whole rectangle around a sheet's values, and aborts if memory runs out."""
+    with zipfile.ZipFile(io.BytesIO(content)) as book:
+        for part in (name for name in book.namelist() if name.startswith("xl/worksheets/")):
+            with book.open(part) as sheet:
+                head = sheet.read(4096)
+                # The declared size is quick to read, but also counts cells that are merely formatted.
+                if _area(_LAST_CELL.findall(head)) > _MOST_CELLS:
+                    filled = _FILLED_CELL.findall(head + sheet.read())
+                    if (area := _area(filled)) > max(_MOST_CELLS, 10 * len(filled)):
+                        raise DataError(
+                            f"A sheet's values are strewn over {area:,} cells. Delete those far from the "
+                            f"table; the last is in {b''.join(filled[-1]).decode()}."
+                        )
+
+
+def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    """The cells from A1 to the last row and column of these, which are given as (letters, digits)."""
+    columns = {letters for letters, _ in cells}
+    widths = (sum((code - 64) * 26**place for place, code in enumerate(c[::-1])) for c in columns)
+    return max(widths, default=0) * max((int(row) for _, row in cells), default=0)
 
 
 def _read_sheet(book: Any, reading: Reading, expected: Sequence[str]) -> Table:
