@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from taut import forks as forks  # It has to see every fork from now on.
+
 if TYPE_CHECKING:
     from taut.errors import ConvergenceWarning, DataError, UsageError
     from taut.estimators import LinearClassifier, LinearRegressor, NaiveBayes, Perceptron
