@@ -12,7 +12,7 @@ import xlsxwriter
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import taut
-from taut.tables import Reading, delimited, read, read_batches
+from taut.tables import Reading, read, read_batches
 
 
 def european(table):
@@ -122,12 +122,12 @@ def test_a_value_is_not_taken_for_the_header(orders, tmp_path):
         taut.fit(path, "North")
 
 
-def test_batches_never_split_a_quoted_cell(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BATCH_CHARS", 100)
-    frame = pl.DataFrame({"n": [str(i) for i in range(200)], "t": [f'say\n"{i}", ok' for i in range(200)]})
+def test_batches_never_split_a_quoted_cell(tmp_path):
+    frame = pl.DataFrame({"n": [str(i) for i in range(900)], "t": [f'say\n"{i}", ok' for i in range(900)]})
     frame.write_csv(path := tmp_path / "t.csv")
-    assert len(list(read_batches(path, Reading()))) > 20
-    assert read(path, Reading()).frame.equals(frame)
+    batches = [batch.frame for batch in read_batches(path, Reading(), size=400)]
+    assert len(batches) > 20
+    assert pl.concat(batches).equals(frame)
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def fit(
     # Split.
     progress("Reading")
     everything = training_examples(data, target, asides, reading, task, notes)
-    task = task or infer_task(everything.y, most_classes=10 if everything.target else 100)
+    task = task or infer_task(*np.unique(everything.y, return_counts=True), most_classes=10 if everything.target else 100)
     y, classes, codes = choices.checked_target(everything.y, task, tested=test is None)
     everything = replace(everything, y=y)
     if nested is None:

@@ -4,57 +4,55 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
 from taut.errors import DataError
+from taut.tables.batches import LONGEST_CELL, Batch, Passage, passages
 from taut.tables.header import HEAD_ROWS, find_layout, is_total
 from taut.tables.options import Reading
 from taut.tables.table import PolarsTable
 
-BATCH_CHARS = 1 << 23
 _SEPARATORS = [",", ";", "\t", "|"]
 _BLANK_LINE = re.compile(r"\n *\n")
 
 
-def text_batches(stream: IO[str], quoted: bool = False) -> Iterator[str]:
-    """Whole lines. If `quoted`, a batch does not end inside a quoted cell."""
-    while batch := stream.read(BATCH_CHARS) + stream.readline():
-        lines, inside, extra = [batch], quoted and batch.count('"') % 2, 0
-        while inside and extra < BATCH_CHARS and (line := stream.readline()):
-            lines.append(line)
-            inside ^= line.count('"') % 2
-            extra += len(line)
-        yield "".join(lines).replace("\0", "")  # Fixed-width exports pad with NUL.
-
-
-def read_delimited(stream: IO[str], reading: Reading, expected: Sequence[str]) -> Iterator[PolarsTable]:
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * BATCH_CHARS))
-    batches = text_batches(stream, quoted=True)
-    text = next(batches, "")
+def delimited_batches(
+    stream: IO[str], reading: Reading, expected: Sequence[str], size: int
+) -> Iterator[Batch]:
+    rest = passages(stream, size, quoted=True)
+    passage = next(rest, Passage("", 0, 0))
+    text = passage.text
     declared = re.match(r"sep=(.)\n", text)
     separator = reading.separator or (declared[1] if declared else _separator(text))
     # A blank line in place of Excel's declaration keeps the line numbers true.
-    head = io.StringIO(text[5:] if declared else text)
+    skipped = 5 if declared else 0
+    head = io.StringIO(text[skipped:])
     rows, ends = [], [0]
     for row in islice(_records(head, separator), max(HEAD_ROWS, reading.header or 0)):
         rows.append(row)
         ends.append(head.tell())
     layout = find_layout(rows, reading.header, expected)
-    text = head.getvalue()
-    start = ends[layout.first_data_row]
+    start, notes = skipped + ends[layout.first_data_row], layout.notes
     line = text.count("\n", 0, start)
-    batch, notes = text[start:], layout.notes
     del head, text
-    for following in chain(batches, [""]):
-        frame = _parse(batch if following else batch.rstrip("\n"), separator, layout.names, line)
-        frame = _without_headers(frame)
-        if not following:
-            frame = without_total(frame, notes)
-        # Semicolons are what spreadsheets write where the comma is the decimal mark.
-        yield PolarsTable(frame, notes, None if separator == ";" else ".")
-        line += batch.count("\n")
-        batch, notes = following, []
+    for following in chain(rest, [None]):
+        yield Batch.of(passage, partial(_table, separator, layout.names, start, line, notes, not following))
+        if following:
+            line += passage.text.count("\n", start)
+            passage, start, notes = following, 0, []
+
+
+def _table(
+    separator: str, names: list[str], start: int, line: int, notes: list[str], last: bool, text: str
+) -> PolarsTable:
+    text, notes = text[start:], list(notes)
+    frame = _without_headers(_parse(text.rstrip("\n") if last else text, separator, names, line))
+    # Semicolons are what spreadsheets write where the comma is the decimal mark.
+    return PolarsTable(
+        without_total(frame, notes) if last else frame, notes, None if separator == ";" else "."
+    )
 
 
 def without_total(frame: Any, notes: list[str]) -> Any:
@@ -92,6 +90,7 @@ def _separator(text: str) -> str:
 
 
 def _records(lines: IO[str], separator: str) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_CELL))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 

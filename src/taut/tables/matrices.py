@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 
 from taut.errors import DataError, UsageError
-from taut.tables.delimited import text_batches
+from taut.tables.batches import Batch, passages
 from taut.tables.options import MAX_FEATURES
 
 SAMPLES = ("breast_cancer", "diabetes", "digits", "iris", "wine")
@@ -38,28 +39,32 @@ def looks_like_libsvm(head: str) -> bool:
     return any(":" in line for line in lines) and all(map(LIBSVM_LINE.match, lines[:-1] or lines))
 
 
-def read_libsvm(stream: IO[str]) -> Iterator[Arrays]:
+def libsvm_batches(stream: IO[str], size: int) -> Iterator[Batch]:
+    lines_before = 0
+    for passage in passages(stream, size):
+        yield Batch.of(passage, partial(_parse_libsvm, lines_before))
+        lines_before += passage.text.count("\n")
+
+
+def _parse_libsvm(lines_before: int, text: str) -> Arrays:
     """scikit-learn's reader would do, but that predicting must not import scikit-learn."""
     from scipy.sparse import csr_array
 
-    lines_before = 0
-    for text in text_batches(stream):
-        text = _LIBSVM_ASIDES.sub("", text) if "#" in text or "qid" in text else text
-        lines = text.split("\n")
-        try:
-            labels, counts, pairs = _libsvm_numbers(lines)
-        except ValueError:
-            bad = next(i for i, line in enumerate(lines) if not _is_libsvm(line))
-            raise DataError(
-                f"Line {lines_before + bad + 1:,} is not a label followed by index:value pairs of finite "
-                f"numbers, with indices up to {MAX_FEATURES:,}: {lines[bad][:60]!r}."
-            ) from None
-        indices = pairs[:, 0].astype(np.int32)
-        starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-        X = csr_array((pairs[:, 1].copy(), indices, starts), shape=(len(labels), indices.max(initial=0) + 1))
-        X.sum_duplicates()
-        yield Arrays(X, labels, indexed=True)
-        lines_before += len(lines) - 1
+    text = _LIBSVM_ASIDES.sub("", text) if "#" in text or "qid" in text else text
+    lines = text.split("\n")
+    try:
+        labels, counts, pairs = _libsvm_numbers(lines)
+    except ValueError:
+        bad = next(i for i, line in enumerate(lines) if not _is_libsvm(line))
+        raise DataError(
+            f"Line {lines_before + bad + 1:,} is not a label followed by index:value pairs of finite "
+            f"numbers, with indices up to {MAX_FEATURES:,}: {lines[bad][:60]!r}."
+        ) from None
+    indices = pairs[:, 0].astype(np.int32)
+    starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+    X = csr_array((pairs[:, 1].copy(), indices, starts), shape=(len(labels), indices.max(initial=0) + 1))
+    X.sum_duplicates()
+    return Arrays(X, labels, indexed=True)
 
 
 def _libsvm_numbers(lines: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,20 +1,19 @@
 """Choosing each column's role, and learning its encoder, from the training rows alone."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import isnan, log
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from taut.encoding import Category, Cells, Column, Date, Encoder, Encoding, Number, Tally, Text
-from taut.encoding.cells import as_cells, level_keys, spelling
-from taut.encoding.levels import words_in
-from taut.encoding.measures import YEAR, Measure
+from taut.encoding.cells import as_cells, spelling
+from taut.encoding.measures import YEAR
 from taut.encoding.parsing import parse_date
 from taut.errors import DataError, UsageError
+from taut.tables.census import Census, Extent, census_of, count_levels
 from taut.tables.options import Reading
 from taut.tables.styles import Styles, stand_ins
 from taut.tables.table import Table
@@ -26,7 +25,6 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(id[\W_]|(index|idx|rowname
 # Weaker than an id: a Reynolds number measures something.
 _SERIAL_NAME = re.compile(r"(?i:(^|[\W_])(no\.?|nr\.?|num|number|code|ref|serial)$)|[a-z](No|Nr|Number)$|#$")
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|date|time|timestamp|age)s?($|[\W_])")
-_AnyMeasure = TypeVar("_AnyMeasure", bound=Measure)
 
 
 @dataclass
@@ -44,27 +42,65 @@ class Learned:
         return Encoding(self.encoders)
 
 
+class Draft(NamedTuple):
+    """A column's role and style, as an `encoder` that has yet to count anything; or the reason to ignore it.
+
+    `column` holds the rows that were judged, parsed if they measure something.
+    """
+
+    name: str
+    encoder: Encoder | str
+    column: Column
+    forced: bool = False
+
+
 def learn_encoding(
     table: Table, rows: np.ndarray, reading: Reading, roles: Mapping[str, str], reserved: list[str]
 ) -> Learned:
     """Encoders for all but the `reserved` columns, from the given `rows`. `roles` overrides the choice."""
+    styles, tally = Styles(table, rows, reading), Tally()
+    drafts = draft_encoders(styles, roles, reserved, tally)
+    counted = ((d, None if isinstance(d.encoder, str) else census_of(d.encoder, d.column)) for d in drafts)
+    return settle_encoders(counted, styles, tally)
+
+
+def draft_encoders(
+    styles: Styles, roles: Mapping[str, str], reserved: Collection[str], tally: Tally
+) -> Iterator[Draft]:
     if unknown := set(roles.values()) - set(ROLES):
         raise UsageError(f"There is no role {unknown.pop()!r}. Choose from {', '.join(ROLES)}.")
+    table, rows = styles.table, styles.rows
     roles = {table.find(name): role for name, role in roles.items()}
     names = [name for name in table.names if name not in reserved]
-    styles, learned = Styles(table, rows, reading), Learned()
     for name in names:
         role = roles.get(name) or ("category" if table.is_categorical(name) else None)
         if role == "ignored":
-            learned.ignored[name] = "on request"
+            yield Draft(name, "on request", np.empty(0))
             continue
         column = styles.column(name) if role in (None, "number") else table.column(name)[rows]
         if role is None and _is_compact_date(column):
             role, column = "date", table.column(name)[rows]
-        choice, column = _choose(name, column, role, styles, len(names) == 1, learned.tally)
+        yield Draft(name, *_choose(name, column, role, styles, len(names) == 1, tally), role is not None)
+
+
+def settle_encoders(
+    counted: Iterable[tuple[Draft, Extent | Census | None]], styles: Styles, tally: Tally
+) -> Learned:
+    """Complete each draft with what was counted in all the training rows."""
+    learned = Learned(tally=tally)
+    for (name, choice, column, forced), census in counted:
+        if isinstance(choice, Number | Date) and isinstance(census, Extent):
+            choice = _measure(choice, census)
+        elif isinstance(census, Census):
+            is_text = isinstance(choice, Text)
+            choice = _text(name, census) if is_text else _category(name, census, styles.missing, forced)
+            if isinstance(choice, Category) and (lost := census.n_rows - sum(choice.counts)):
+                learned.notes.append(
+                    f"Column {name!r} has too many levels to keep. {lost:,} rows have one that was left out."
+                )
         if isinstance(choice, str):
             learned.ignored[name] = choice
-            if choice == _IDENTIFIER and not isinstance(column, Cells) and not _is_called_id(name, table):
+            if choice == _IDENTIFIER and not (isinstance(column, Cells) or _is_called_id(name, styles.table)):
                 learned.notes.append(
                     f"Column {name!r} seems to number the rows, and is ignored. "
                     f"If it measures something, give --role {name + '=number'!r}."
@@ -84,35 +120,39 @@ def learn_encoding(
 def _choose(
     name: str, column: Column, role: str | None, styles: Styles, alone: bool, tally: Tally
 ) -> tuple[Encoder | str, Column]:
-    """The column's encoder, or the reason to ignore it; and the column, parsed if it measures something."""
     forced = role is not None
     if role in (None, "number") and (number := styles.number(name, column, forced)):
         x = number.read(column, tally)
-        if not forced and _identifies(name, x[~np.isnan(x)], styles.table, alone):
+        if not forced and _identifies(name, x[~np.isnan(x)], styles, alone):
             return _IDENTIFIER, x
         if forced or not _ID_NAME.search(name) or (x % 1 > 0).any():
-            codes = stand_ins(x, styles.reading.not_missing)
-            return _measure(replace(number, codes=codes), x, np.isin(x, codes)), x
+            return replace(number, codes=stand_ins(x, styles.reading.not_missing)), x
     elif role in (None, "date") and (date := styles.date(name, column, forced)):
         x = date.read(column, tally)
-        return _measure(replace(date, seasons=_seasons(x[~np.isnan(x)])), x, np.zeros(len(x), dtype=bool)), x
+        return replace(date, seasons=_seasons(x[~np.isnan(x)])), x
     cells = as_cells(column)
     if role == "text" or (not forced and _is_prose(cells)):
-        return _text(name, cells), cells
+        return Text(column=name, words=(), idf=()), cells
     if not forced and not _ID_NAME.search(name):
         styles.refuse_spoilt_numbers(name, cells)
-    return _category(name, cells, styles.missing, forced), cells
+    if not forced and styles.thinning > 1 and _distinct_share(len(cells.values), len(cells), styles) > 0.95:
+        return _IDENTIFIER, cells  # Plain from a sample, and slow to count in full.
+    return Category(column=name, levels=(), counts=()), cells
 
 
-def _measure(encoder: _AnyMeasure, x: np.ndarray, coded: np.ndarray) -> _AnyMeasure | str:
-    gaps = np.isnan(x)
-    known = x[~(gaps | coded)]
-    if not len(known):
+def _measure(encoder: Number | Date, extent: Extent) -> Number | Date | str:
+    if not extent.known.count:
         return "empty"
-    low, high = float(known.min()), float(known.max())
-    if low == high and not gaps.any():
+    if extent.low == extent.high and not extent.gaps:
         return "constant"
-    return replace(encoder, low=low, mean=float(known.mean()), high=high, gaps=bool(gaps.any()))
+    return replace(
+        encoder, low=extent.low, mean=float(extent.known.mean), high=extent.high, gaps=bool(extent.gaps)
+    )
+
+
+def _distinct_share(distinct: int, count: int, styles: Styles) -> float:
+    """Of all rows. In a sample, a row's chance of meeting its twin is smaller by the thinning."""
+    return distinct / (distinct + (count - distinct) * styles.thinning)
 
 
 def _is_called_id(name: str, table: Table) -> bool:
@@ -120,20 +160,20 @@ def _is_called_id(name: str, table: Table) -> bool:
     return bool(_ID_NAME.search(name)) or (name == "column_1" and table.names[1:2] != ["column_2"])
 
 
-def _identifies(name: str, x: np.ndarray, table: Table, alone: bool) -> bool:
+def _identifies(name: str, x: np.ndarray, styles: Styles, alone: bool) -> bool:
     """Whether numbers name rows: whole and distinct, and called an id, counting, or like serial numbers."""
     head = x[:2000]
     if len(x) < 2 or (head % 1).any() or len(np.unique(head)) < len(head) / 2:
         return False
-    distinct = len(np.unique(x)) / len(x)
-    if _is_called_id(name, table):
+    distinct = _distinct_share(len(np.unique(x)), len(x), styles)
+    if _is_called_id(name, styles.table):
         return distinct > 0.5
     if distinct < 0.95 or len(x) < 8 or alone or _TIME_NAME.search(name):
         return False
     same_length = len(str(int(x.min()))) == len(str(int(x.max())))
     serial = (same_length and x.min() >= 1e7) or bool((np.diff(x) > 0).all() or (np.diff(x) < 0).all())
     serial = serial or (distinct == 1 and bool(_SERIAL_NAME.search(name)))
-    return np.ptp(x) < 1.5 * len(table) or (serial and len(x) >= 20)
+    return np.ptp(x) < 1.5 * len(styles.table) * styles.thinning or (serial and len(x) >= 20)
 
 
 def _is_compact_date(column: Column) -> bool:
@@ -164,30 +204,17 @@ def _is_prose(cells: Cells) -> bool:
     return sum(lengths) >= 3 * len(lengths)
 
 
-def _text(name: str, cells: Cells) -> Text | str:
-    rows = Counter[str]()
-    for cell, count in zip(cells.values, cells.counts().tolist(), strict=True):
-        rows.update([*set(words_in(cell))] * count)
+def _text(name: str, census: Census) -> Text | str:
+    rows = census.rows
     repeated = sorted((word for word in rows if rows[word] > 1), key=lambda word: (-rows[word], word))
     words = sorted(repeated[:MAX_WORDS])
-    idf = [1 + log((1 + len(cells)) / (1 + rows[word])) for word in words]
+    idf = [1 + log((1 + census.n_rows) / (1 + rows[word])) for word in words]
     return Text(column=name, words=words, idf=idf) if words else "text with no repeated word"
 
 
-def count_levels(cells: Cells, missing: tuple[str, ...]) -> dict[str, int]:
-    """Rows by level, in sorted order. A level goes by its commonest spelling, and the missing one by ""."""
-    texts = [cell.strip() if isinstance(cell, str) else spelling(cell) for cell in cells.values]
-    names: dict[str, str] = {"": ""}
-    rows, key = Counter[str](), level_keys(text for text in map(spelling, texts) if text not in missing)
-    for fewer, text in sorted(zip((-cells.counts()).tolist(), texts, strict=True)):
-        plain = spelling(text)
-        rows[names.setdefault("" if plain in missing else key(plain), text)] -= fewer
-    return {level: count for level, count in sorted(rows.items()) if count}
-
-
-def _category(name: str, cells: Cells, missing: tuple[str, ...], forced: bool) -> Category | str:
-    rows = count_levels(cells, missing)
-    filled = len(cells) - rows.get("", 0)
+def _category(name: str, census: Census, missing: tuple[str, ...], forced: bool) -> Category | str:
+    rows = count_levels(census.rows, missing)
+    filled = census.n_rows - rows.get("", 0)
     if len(rows) < 2:
         return "constant" if filled else "empty"
     if (
@@ -196,7 +223,7 @@ def _category(name: str, cells: Cells, missing: tuple[str, ...], forced: bool) -
         and len(rows) - ("" in rows) > (0.5 if _ID_NAME.search(name) else 0.9) * filled
     ):
         return _IDENTIFIER
-    enough = min(5, max(2, len(cells) // 200))
+    enough = min(5, max(2, census.n_rows // 200))
     rare = {level: count for level, count in rows.items() if count < enough and level}
     if len(rare) < 2 or len(rare) == len(rows):
         rare = {}

@@ -1,18 +1,17 @@
 """From whatever a user names or hands over to tables or arrays, whole or in batches."""
 
 import csv
-import glob
 import gzip
 import io
 import json
-import os
 import re
 import shutil
 import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import count
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -20,39 +19,34 @@ from typing import IO, Any
 import numpy as np
 
 from taut.errors import DataError
-from taut.tables.delimited import read_delimited, text_batches
-from taut.tables.matrices import Arrays, looks_like_libsvm, read_libsvm, read_npz, read_sample
+from taut.tables.batches import BATCH_BYTES, Batch, passages
+from taut.tables.delimited import delimited_batches
+from taut.tables.matrices import Arrays, libsvm_batches, looks_like_libsvm, read_npz, read_sample
 from taut.tables.options import Reading
+from taut.tables.parquet import parquet_batches
+from taut.tables.paths import find_files, is_path
 from taut.tables.table import PandasTable, PolarsTable, Table
 from taut.tables.workbook import read_workbook
 
 _HEAD_BYTES = 1 << 20
-_BATCH_CELLS = 1 << 21
 _JSON_START = re.compile(r'(\[\s*|.{0,200}\n)?\{\s*"')
 
 
-def is_path(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike)
+class _Mismatch(DataError):
+    """No fault of the file that is open."""
 
 
 def is_frame(data: Any) -> bool:
     return hasattr(data, "columns") or hasattr(type(data), "collect_schema") or hasattr(data, "column_names")
 
 
-def expand_paths(data: Any) -> list[str]:
-    """The files that a path or a glob names, in order. None for anything else."""
-    if not is_path(data) or data == "-" or str(data).startswith("sample:"):
-        return []
-    path = os.path.expanduser(data)
-    paths = [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))
-    if not paths:
-        raise DataError(f"There is no file {path!r}.")
-    return paths
-
-
 def read(data: Any, reading: Reading, expected: Sequence[str] = ()) -> Table | Arrays:
     """All of `data`. The `expected` column names help to find a file's header."""
-    parts = list(read_batches(data, reading, expected))
+    return joined(list(read_batches(data, reading, expected)), data)
+
+
+def joined(parts: Sequence[Table | Arrays], data: Any) -> Table | Arrays:
+    """The `parts` of `data`, end to end."""
     first = parts[0]
     if len(parts) == 1:
         return first
@@ -69,23 +63,41 @@ def read(data: Any, reading: Reading, expected: Sequence[str] = ()) -> Table | A
     return _stack(matrices)
 
 
-def read_batches(data: Any, reading: Reading, expected: Sequence[str] = ()) -> Iterator[Table | Arrays]:
-    """`data` in one or more batches. Those of a text or Parquet file are of bounded size."""
+def read_batches(
+    data: Any, reading: Reading, expected: Sequence[str] = (), size: int = BATCH_BYTES
+) -> Iterator[Table | Arrays]:
+    """`data` in one or more batches. Those of a text or Parquet file take about `size` bytes."""
     if not is_path(data):
         yield _in_memory(data)
     elif str(data).startswith("sample:"):
         yield PolarsTable(read_sample(str(data).removeprefix("sample:")))
     else:
-        names = None
-        for path in expand_paths(data) or ["-"]:
-            for number, batch in enumerate(_read_file(path, reading, expected)):
-                if isinstance(batch, Table) and number == 0:
-                    names = names or set(batch.names)
-                    if odd := names.symmetric_difference(batch.names):
-                        raise DataError(
-                            f"{path} and the files before it do not all have column {min(odd)!r}."
-                        )
-                yield batch
+        names: list[str] = []
+        for path, columns in (find_files(data) or {"-": {}}).items():
+            with opened(path) as stream:
+                parts = (with_columns(b.rows(), columns) for b in batches_of(stream, reading, expected, size))
+                first = next(parts)
+                if isinstance(first, Table):
+                    names = names or first.names
+                    require_same_columns(names, first.names, path)
+                yield first
+                del first
+                yield from parts
+
+
+def require_same_columns(names: Sequence[str], others: Sequence[str], path: str) -> None:
+    if odd := set(names).symmetric_difference(others):
+        raise _Mismatch(f"{path} and the files before it do not all have column {min(odd)!r}.")
+
+
+def with_columns(rows: Table | Arrays, values: Mapping[str, str | None]) -> Table | Arrays:
+    """With a constant column for each of `values`, unless the table has its own."""
+    if not values or not isinstance(rows, Table):
+        return rows
+    import polars as pl
+
+    new = {name: pl.lit(value, pl.String) for name, value in values.items() if name not in rows.names}
+    return replace(rows, frame=rows.frame.with_columns(**new))
 
 
 def _in_memory(data: Any) -> Table | Arrays:
@@ -109,17 +121,34 @@ def _table_of(data: Any) -> Table:
         raise DataError(f"The rows do not form a table: {error}") from None
 
 
-def _read_file(path: str, reading: Reading, expected: Sequence[str]) -> Iterator[Table | Arrays]:
-    from polars.exceptions import PolarsError
+@contextmanager
+def opened(path: str) -> Iterator[IO[bytes]]:
+    """The file, or standard input for "-". Whatever goes wrong in reading it is said of it."""
+    with explained(path), ExitStack() as stack:
+        yield _open(path, stack)
+
+
+@contextmanager
+def explained(path: str) -> Iterator[None]:
+    from polars.exceptions import PanicException, PolarsError
 
     try:
-        with ExitStack() as stack:
-            yield from _read_stream(_open(path, stack), reading, expected)
+        yield
+    except _Mismatch as error:
+        raise DataError(str(error)) from None
     except UnicodeError as error:
         problem = f"It is not all in one encoding ({error}). Name the encoding, as in --encoding cp1252."
     except OSError as error:
         problem = f"{error.strerror or error}."
-    except (ValueError, EOFError, PolarsError, csv.Error, zlib.error, zipfile.BadZipFile) as error:
+    except (
+        ValueError,
+        EOFError,
+        PolarsError,
+        PanicException,
+        csv.Error,
+        zlib.error,
+        zipfile.BadZipFile,
+    ) as error:
         problem = str(error).partition("\n")[0]
     else:
         return
@@ -142,26 +171,27 @@ def _peek(stream: IO[bytes], size: int) -> bytes:
     return head
 
 
-def _read_stream(stream: IO[bytes], reading: Reading, expected: Sequence[str]) -> Iterator[Table | Arrays]:
-    """The content decides the format, since pipes have no name and names can be wrong."""
+def batches_of(stream: IO[bytes], reading: Reading, expected: Sequence[str], size: int) -> Iterator[Batch]:
+    """At least one. The content decides the format, since pipes have no name and names can be wrong."""
     head = _peek(stream, _HEAD_BYTES)
     if head.startswith(b"PAR1"):
-        yield from _read_parquet(stream)
+        yield from parquet_batches(stream, size)
     elif head.startswith(b"PK\x03\x04") and b".npy" in head[:200]:
-        yield read_npz(stream)
+        yield Batch(read_npz(stream))
     elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        yield read_workbook(stream.read(), reading, expected)
+        yield Batch(read_workbook(stream.read(), reading, expected))
     else:
         encoding = reading.encoding or _encoding(head)
         start = head[:100_000].decode(encoding, errors="ignore").lstrip("\ufeff \r\n")
-        text = io.TextIOWrapper(stream, "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding)
-        with text:
+        encoding = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+        with io.TextIOWrapper(stream, encoding) as text:
             if _JSON_START.match(start):
-                yield from _read_json(text, lines=start[0] != "[")
+                batches: Iterator[Batch] = map(Batch, _read_json(text, start[0] != "[", size))
             elif not reading.separator and looks_like_libsvm(start):
-                yield from read_libsvm(text)
+                batches = libsvm_batches(text, size)
             else:
-                yield from read_delimited(text, reading, expected)
+                batches = delimited_batches(text, reading, expected, size)
+            yield from (batch._replace(encoding=encoding) for batch in batches)
 
 
 def _encoding(head: bytes) -> str:
@@ -173,23 +203,14 @@ def _encoding(head: bytes) -> str:
     return found["encoding"].replace("ascii", "utf-8")  # The rest of the file may go beyond ASCII.
 
 
-def _read_parquet(stream: IO[bytes]) -> Iterator[Table]:
-    import polars as pl
-
-    scan = pl.scan_parquet(stream.read() if isinstance(stream, gzip.GzipFile) else stream)
-    step = max(1000, _BATCH_CELLS // max(1, len(scan.collect_schema())))
-    for start in range(0, max(1, scan.select(pl.len()).collect().item()), step):
-        yield PolarsTable(scan.slice(start, step).collect())
-
-
-def _read_json(stream: IO[str], lines: bool) -> Iterator[Table]:
+def _read_json(stream: IO[str], lines: bool, size: int) -> Iterator[Table]:
     import polars as pl
 
     if not lines:
         yield _table_of(json.load(stream))
         return
     seen, numbers = pl.DataFrame(), count(1)
-    for text in text_batches(stream):
+    for text, *_ in passages(stream, size):
         numbered = zip(text.removesuffix("\n").split("\n"), numbers, strict=False)
         records = [_record(line, number) for line, number in numbered if line.strip()]
         # A key that a whole batch leaves out is still a column.

@@ -24,10 +24,10 @@ _STAND_IN = re.compile(r"-[19]|-?99+([78]|\.9+)?|-[1-9]00+|-(77+|88+)|-3276[78]|
 
 
 class Styles:
-    """Judges columns by the given `rows` of one table."""
+    """Judges columns by the given `rows` of one table, each of which stands for `thinning` rows."""
 
-    def __init__(self, table: Table, rows: np.ndarray, reading: Reading) -> None:
-        self.table, self.rows, self.reading = table, rows, reading
+    def __init__(self, table: Table, rows: np.ndarray, reading: Reading, thinning: float = 1.0) -> None:
+        self.table, self.rows, self.reading, self.thinning = table, rows, reading, thinning
         self.missing = tuple(reading.missing)
 
     def column(self, name: str) -> Column:
@@ -143,12 +143,15 @@ class Styles:
         return max(votes, key=votes.__getitem__, default=self.table.decimal)
 
 
+def spelt_like_code(value: float, real: Collection[str]) -> bool:
+    return bool(_STAND_IN.fullmatch(text := spelling(value))) and text not in real
+
+
 def stand_ins(values: np.ndarray, real: Collection[str]) -> list[float]:
     """Repeated codes such as -999 or -200 that lie far from the other values, and are not known as `real`."""
 
     def is_code(value: float) -> bool:
-        text = spelling(value)
-        return bool(_STAND_IN.fullmatch(text) and text not in real and np.count_nonzero(values == value) > 1)
+        return spelt_like_code(value, real) and int(np.count_nonzero(values == value)) > 1
 
     values, codes = values[~np.isnan(values)], []
     for extreme, step in ((values.min(initial=np.inf), 1), (values.max(initial=-np.inf), -1)):

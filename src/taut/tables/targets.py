@@ -8,8 +8,8 @@ import numpy as np
 from taut.encoding import Cells, Number, Tally, Target
 from taut.encoding.cells import as_cells, describe_tally, level_key, spelling
 from taut.errors import DataError
+from taut.tables.census import count_levels, rows_by_value
 from taut.tables.options import Reading
-from taut.tables.roles import count_levels
 from taut.tables.styles import Styles, stand_ins
 from taut.tables.table import Table
 
@@ -36,7 +36,7 @@ def learn_target(
     else:
         cells = as_cells(column)
         target = _label_target(name, cells, styles.missing, reading)
-        classes: list[object] = [level for level in count_levels(cells, tuple(target.missing)) if level]
+        classes: list[object] = list(filter(None, count_levels(rows_by_value(cells), target.missing)))
         spellings = {text for text in map(spelling, cells.values) if level_key(text)} - set(target.missing)
         if variants := sorted(spellings.difference(map(spelling, classes))):
             notes.append(f"Labels of {name!r} that differ only in case, like {variants[0]!r}, are one class.")
@@ -56,11 +56,13 @@ def refuse_codes(y: np.ndarray, name: str, real: Collection[str]) -> None:
         )
 
 
-def infer_task(y: np.ndarray, most_classes: int) -> str:
-    """Numbers are classes if there are two, or if they count up from 0 or 1 and none is very rare."""
-    if y.dtype.kind not in "iuf":
+def infer_task(values: np.ndarray, counts: np.ndarray, most_classes: int) -> str:
+    """Numbers are classes if there are two, or if they count up from 0 or 1 and none is very rare.
+
+    `values` are the target's, in order, and `counts` their rows.
+    """
+    if values.dtype.kind not in "iuf":
         return "classification"
-    values, counts = np.unique(y, return_counts=True)
     numbered = values[0] in (-1, 0, 1) and (np.diff(values) == 1).all() and len(values) <= most_classes
     even = counts.min() >= max(2, counts.max() / 20) or len(values) == 3
     return "classification" if len(values) == 2 or (numbered and even) else "regression"
@@ -75,7 +77,7 @@ def _has_worded_class(number: Number, column: Cells | np.ndarray) -> bool:
 def _label_target(name: str, cells: Cells, missing: tuple[str, ...], reading: Reading) -> Target:
     """NA is a class among codes such as EU and APAC, and a gap where it is rare among words."""
     target = Target(column=name, missing=missing)
-    rows = count_levels(cells, missing)
+    rows = count_levels(rows_by_value(cells), missing)
     others = [level for level in rows if level not in ("", "NA")]
     codes = all(o.isupper() and len(o) > 1 and o not in ("TRUE", "FALSE", "YES", "NO") for o in others)
     if "NA" not in rows or "NA" in reading.not_missing or codes:

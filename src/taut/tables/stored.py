@@ -1,0 +1,148 @@
+"""A table as it is set aside: numbers parsed, in one block, and other columns compressed."""
+
+import io
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from taut.encoding import Column
+from taut.encoding.cells import name_key
+from taut.tables.table import PolarsTable, Table, plain_floats
+
+_EXACT_WHOLES = 2.0**53
+
+
+@dataclass(frozen=True)
+class StoredFrame:
+    """As much of a polars frame as `PolarsTable` uses. Choosing `rows` copies nothing until they are read.
+
+    Each row of `block` is the column that has that place. A column that is not `packed` is made from its
+    floats, in its own one of `types`; one that has no floats either is empty.
+    """
+
+    columns: Sequence[str]
+    block: np.ndarray
+    places: dict[str, int]
+    types: dict[str, Any]
+    packed: dict[str, np.ndarray]
+    nbytes: int
+    rows: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.block.shape[1] if self.rows is None else len(self.rows)
+
+    def __getitem__(self, rows: np.ndarray) -> "StoredFrame":
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def floats(self, name: str) -> np.ndarray:
+        values = self.block[self.places[name]]
+        return values if self.rows is None else values.take(self.rows)
+
+    def to_series(self, place: int) -> Any:
+        import polars as pl
+
+        name = self.columns[place]
+        if name in self.packed:
+            series = pl.read_ipc(self.packed[name].tobytes()).to_series()
+            return series if self.rows is None else series.gather(self.rows)
+        if name not in self.places:
+            return pl.repeat(None, len(self), dtype=pl.String, eager=True)
+        series = pl.Series(self.floats(name), nan_to_null=True)
+        return series.cast(self.types[name]) if name in self.types else series
+
+
+class StoredTable(PolarsTable):
+    def matrix(self, names: Sequence[str]) -> np.ndarray | None:
+        """These columns of all rows without a copy, if they lie side by side as floats."""
+        first = self.frame.places.get(names[0], -1)
+        run = [self.frame.places.get(name) for name in names] == list(range(first, first + len(names)))
+        return self.frame.block[first : first + len(names)].T if run else None
+
+    def with_names(self, names: Sequence[str]) -> "StoredTable":
+        return self if names == self.names else replace(self, frame=replace(self.frame, columns=names))
+
+    def _column(self, place: int, floats: bool) -> Column:
+        if floats and (name := self.names[place]) in self.frame.places:
+            return self.frame.floats(name)
+        return super()._column(place, floats)
+
+
+def stored(table: Table, asides: Collection[str], comma: bool) -> StoredTable:
+    """The `asides` are no plain inputs, and go last. `comma` says that it is the decimal mark."""
+    import polars as pl
+
+    keys, frame = {name_key(name) for name in asides}, as_polars(table).frame
+    apart = {name for name in table.names if name_key(name) in keys}
+    columns = dict(zip(table.names, frame.get_columns(), strict=True))
+    candidates = [name for name, s in columns.items() if s.dtype.is_numeric() or s.dtype == pl.String]
+    block, places = np.empty((len(candidates), len(table))), dict[str, int]()
+    types, spare = dict[str, Any](), set()
+    for name in sorted(candidates, key=apart.__contains__):
+        series, values = columns[name], block[len(places)]
+        if series.dtype != pl.String:
+            np.concatenate([part.cast(pl.Float64).to_numpy() for part in series.get_chunks()], out=values)
+            if series.dtype.is_float() or (series.dtype.is_integer() and not _beyond_floats(values)):
+                spare.add(name)
+                types |= {} if series.dtype == pl.Float64 else {name: series.dtype}
+        elif (numbers := plain_floats(series)) is None:
+            continue
+        else:
+            values[:] = numbers
+            # Short numbers may yet prove to be levels, or to have their thousands grouped.
+            if name not in apart and table.decimal and not comma and _has_long_fractions(values):
+                spare.add(name)
+        places[name] = len(places)
+    rest = {name: series for name, series in columns.items() if name not in spare}
+    nbytes = 8 * len(table) * len(columns) + sum(series.estimated_size() for series in rest.values())
+    packed = {name: _packed(series) for name, series in rest.items()}
+    frame = StoredFrame(table.names, block[: len(places)], places, types, packed, int(nbytes))
+    return StoredTable(frame, table.notes, table.decimal)
+
+
+def as_polars(table: Table, names: Sequence[str] | None = None) -> PolarsTable:
+    """The table, or some of its columns, as an ordinary polars frame."""
+    if type(table) is PolarsTable and names is None:
+        return table
+    import polars as pl
+
+    frame, places = table.frame, {name: place for place, name in enumerate(table.names)}
+    columns = {
+        name: frame.to_series(places[name])
+        if isinstance(table, PolarsTable)
+        else _from_pandas(frame.iloc[:, places[name]])
+        for name in (table.names if names is None else names)
+    }
+    return PolarsTable(pl.DataFrame(columns), table.notes, table.decimal)
+
+
+def _from_pandas(series: Any) -> Any:
+    import polars as pl
+
+    if series.dtype.name == "category":
+        return _from_pandas(series.astype(object)).cast(pl.String).cast(pl.Categorical)
+    if series.dtype != object:
+        return pl.from_pandas(series)
+    cells = series.where(series.notna(), None).tolist()
+    if len(set(map(type, cells)) - {type(None)}) > 1:
+        cells = [None if cell is None else str(cell) for cell in cells]
+    return pl.Series(cells)
+
+
+def _beyond_floats(wholes: np.ndarray) -> bool:
+    return bool((np.abs(wholes) >= _EXACT_WHOLES).any())
+
+
+def _has_long_fractions(values: np.ndarray) -> bool:
+    head = values[:1000][np.isfinite(values[:1000])]
+    return bool((head != head.round(3)).any())
+
+
+def _packed(series: Any) -> np.ndarray:
+    import polars as pl
+
+    if series.dtype == pl.Object:
+        series = pl.Series([None if cell is None else str(cell) for cell in series.to_list()])
+    series.to_frame().write_ipc(buffer := io.BytesIO(), compression="lz4")
+    return np.frombuffer(buffer.getbuffer(), np.uint8)
