@@ -11,7 +11,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from taut.encoding import Encoding, Tally
 from taut.errors import DataError
+from taut.estimators import lazy
+from taut.estimators.lazy import by_partitions
 from taut.model import Model, Origin
+from taut.partitions.collections import is_collection
 from taut.tables import Reading, Table, is_frame, learn_encoding, read
 
 if TYPE_CHECKING:
@@ -38,6 +41,7 @@ def _mixed_table(X: Any) -> Table | None:
 class Estimator(BaseEstimator):
     model_: Model
     _encoding: Encoding | None = None
+    _classifies = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -59,14 +63,32 @@ class Estimator(BaseEstimator):
         from taut.training import Settings
         from taut.training.inference import OBJECTIVE, summarise
 
-        rows, model = self._rows(X), self.model_
+        if is_collection(X):
+            rows, y, sample_weight, groups = (
+                lazy.further_rows(self, X, y, sample_weight, groups),
+                None,
+                None,
+                None,
+            )
+        else:
+            rows = self._rows(X)
+        model = self.model_
         settings = Settings(**{name: value for name, value in vars(self).items() if name in OBJECTIVE})
         names = self._names() or [f"x{j}" for j in range(self.n_features_in_)]
         return summarise(self._with_encoding(model), settings, rows, y, sample_weight, groups, robust, names)
 
-    def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+    def _require_target(self, y: Any) -> None:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """X, y and the weights for `train`. Partitions hold all three."""
+        if is_collection(X):
+            return lazy.training_rows(self, X, y, sample_weight), None, None
+        return *self._training_data(X, y), sample_weight
+
+    def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
+        self._require_target(y)
         state = self.__dict__
         state.pop("_encoding", None)
         if _is_plain(X):
@@ -126,6 +148,8 @@ class Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
+    _classifies = True
+
     def _training_data(self, X: Any, y: Any) -> tuple[Any, np.ndarray]:
         X, y = super()._training_data(X, y)
         return X, y if y.ndim == 1 else column_or_1d(y, warn=True)
@@ -137,22 +161,32 @@ class Classifier(ClassifierMixin, Estimator):
     def _has_probabilities(self) -> bool:
         return False
 
+    @by_partitions
     def decision_function(self, X: Any) -> np.ndarray:
         """Each row's score for the second class, or its score for each of more classes."""
         return self._scores(X)
 
+    @by_partitions
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class."""
         scores = self.decision_function(X)
         return self.model_.predictions_from(scores)
 
     @available_if(lambda self: self._has_probabilities())
+    @by_partitions
     def predict_log_proba(self, X: Any, temperature: float = 1.0) -> np.ndarray:
         """The logarithm of `predict_proba`."""
         scores = self.decision_function(X)
         return self.model_.log_probabilities_from(scores, temperature)
 
     @available_if(lambda self: self._has_probabilities())
+    @by_partitions
     def predict_proba(self, X: Any, temperature: float = 1.0) -> np.ndarray:
         """Each class's probability, in the order of `classes_`. Log odds are divided by `temperature`."""
         return np.exp(self.predict_log_proba(X, temperature))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose class is predicted."""
+        if is_collection(X):
+            return lazy.accuracy(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)

@@ -8,6 +8,7 @@ import numpy as np
 
 from taut.errors import UsageError
 from taut.estimators.base import Classifier
+from taut.estimators.lazy import refuse_collection
 from taut.training.classic import train_naive_bayes, train_perceptron
 
 
@@ -43,6 +44,7 @@ class Perceptron(Classifier):
         """A row's weight scales its updates."""
         if not isinstance(self.max_passes, Integral) or self.max_passes < 1:
             raise UsageError(f"max_passes must be a whole number from 1 up, but it is {self.max_passes!r}.")
+        refuse_collection(X, "Perceptron", "Use LinearClassifier(loss='hinge'), or pass X.compute().")
         X, y = self._training_data(X, y)
         rng = np.random.default_rng(self.random_state) if self.shuffle else None
         options = {
@@ -83,7 +85,7 @@ class NaiveBayes(Classifier):
             raise UsageError(f"smoothing must be a positive number, but it is {self.smoothing!r}.")
         if self.kind not in ("bernoulli", "multinomial"):
             raise UsageError(f"kind must be 'bernoulli' or 'multinomial', but it is {self.kind!r}.")
-        X, y = self._training_data(X, y)
+        X, y, sample_weight = self._examples(X, y, sample_weight)
         bernoulli = self.kind == "bernoulli"
         self._keep(train_naive_bayes(X, y, sample_weight, self._names(), bernoulli, float(self.smoothing)))
         return self

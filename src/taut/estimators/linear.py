@@ -13,9 +13,12 @@ from sklearn.utils.validation import column_or_1d
 
 from taut import solvers
 from taut.errors import ConvergenceWarning, UsageError
+from taut.estimators import lazy
 from taut.estimators.base import Classifier, Estimator
+from taut.estimators.lazy import by_partitions, refuse_collection
 from taut.model import Model
 from taut.model.scoring import matrix_scores
+from taut.partitions.collections import is_collection
 from taut.training import LOSSES, Settings, Trained, train
 
 _SETTINGS = [field.name for field in fields(Settings)]
@@ -33,8 +36,8 @@ _OF_SOME_FITS = (
 )
 
 
-def _settings(estimator: Any, X: Any, y: np.ndarray) -> Settings:
-    state, classifies = vars(estimator), isinstance(estimator, Classifier)
+def _settings(estimator: Any, X: Any, y: Any) -> Settings:
+    state, classifies = vars(estimator), estimator._classifies
     options = {name: state[name] for name in _SETTINGS if name in state}
     if hasattr(cv := options["cv"], "split") and not isinstance(cv, str):
         options["cv"] = list(cv.split(X, y))
@@ -52,9 +55,22 @@ def _settings(estimator: Any, X: Any, y: np.ndarray) -> Settings:
     return settings
 
 
+def _refuse_unscalable(estimator: Any, X: Any, validation: Any) -> None:
+    from taut.training.scattered import refuse_unscalable
+
+    if not isinstance(cv := estimator.cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        refuse_collection(X, "cv, as a splitter or a list of splits,", "Give cv a number of folds.")
+    refuse_unscalable(_settings(estimator, X, None))
+    if validation is not None:
+        refuse_collection(X, "validation", "Choose the penalty with alpha='auto'.")
+
+
 def _train(
-    estimator: Any, X: Any, y: np.ndarray, sample_weight: Any, coef: Any, intercept: Any, validation: Any
+    estimator: Any, X: Any, y: Any, sample_weight: Any, coef: Any, intercept: Any, validation: Any
 ) -> Trained:
+    if is_collection(X):
+        _refuse_unscalable(estimator, X, validation)
+    X, y, sample_weight = estimator._examples(X, y, sample_weight)
     settings, names = _settings(estimator, X, y), estimator._names()
     start = vars(estimator).get("model_") if estimator.warm_start else None
     if coef is not None or intercept is not None:
@@ -71,6 +87,7 @@ def _train(
 def _train_on_batch(estimator: Any, X: Any, y: Any, sample_weight: Any, classes: Any) -> Trained:
     from taut.training.stream import Stream
 
+    refuse_collection(X, "partial_fit", "Call fit with solver='auto', or pass one computed batch at a time.")
     state = vars(estimator)
     model, history = state.get("model_"), state.get("history_", [])
     X, y = estimator._training_data(X, y) if model is None else (estimator._rows(X), np.asarray(y))
@@ -186,9 +203,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         `coef_init` and `intercept_init` say where to start. Given `validation=(X, y)`, a textbook method
         returns the checkpoint that scores best on those rows.
         """
-        X, y = self._training_data(X, y)
         trained = _train(self, X, y, sample_weight, coef_init, intercept_init, validation)
-        self._keep(trained.model, y.ndim)
+        self._keep(trained.model, (y if hasattr(y, "ndim") else np.asarray(y)).ndim)
         _warn(trained)
         return self
 
@@ -203,10 +219,15 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         self.model_ = self._with_encoding(model)
         self.coef_, self.intercept_ = model.coef[rows], model.intercept[rows]
 
+    @by_partitions
     def predict(self, X: Any) -> np.ndarray:
         """Each row's value, shaped as y was."""
         predictions = self._scores(X)
         return predictions.reshape(len(predictions), -1) if self.coef_.ndim == 2 else predictions
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²; with several outputs, the mean of theirs."""
+        return lazy.r2(self, X, y, sample_weight) if is_collection(X) else super().score(X, y, sample_weight)
 
 
 class LinearClassifier(Classifier):
@@ -273,7 +294,6 @@ class LinearClassifier(Classifier):
         `coef_init` and `intercept_init` say where to start. Given `validation=(X, y)`, a textbook method
         returns the checkpoint that scores best on those rows.
         """
-        X, y = self._training_data(X, y)
         trained = _train(self, X, y, sample_weight, coef_init, intercept_init, validation)
         self._keep(trained.model)
         if self.loss in ("hinge", "hard_margin"):
@@ -318,6 +338,7 @@ class LinearClassifier(Classifier):
             [np.linalg.norm(coef[first + 1 :] - coef[first], axis=1) for first in range(len(coef))]
         )
 
+    @by_partitions
     def signed_distance(self, X: Any) -> np.ndarray:
         """Each row's Euclidean distance from the boundary, positive on the side of the second class.
 

@@ -44,20 +44,27 @@ def layout_of(X: Any) -> list[Any] | int:
 
 
 def partitioned(
-    X: Any, others: Mapping[str, Any], convert: Callable[[Any], Any] | None = None, room: int = ROOM
+    X: Any,
+    others: Mapping[str, Any],
+    convert: Callable[[Any], Any] | None = None,
+    room: int = ROOM,
+    client: Any = None,
 ) -> Partitions:
     """Compute X once, and give each of its partitions that has rows as (block, *the same rows of `others`).
 
     A block is a NumPy array, a SciPy CSR matrix or a pandas dataframe, or what `convert` makes of that.
     `others` go by the names that messages use. Each is a collection, however it is cut, or is in memory,
-    or is None or a number. Rows are matched by position.
+    or is None or a number. Rows are matched by position. Without a `client`, given or active, all stays in
+    this process.
     """
     collections = {"X": X} | {name: other for name, other in others.items() if is_collection(other)}
     graph, keys = _graph(collections)
     prepare = partial(as_features, layout_of(X), convert)
     # Chunks that need no work stay under their own keys, or a worker would count persisted ones twice.
     as_is = convert is None and _is_ready(X)
-    home = _Here(graph, room) if (client := active_client()) is None else _There(graph, room, client)
+    home = (
+        _Here(graph, room) if (client := client or active_client()) is None else _There(graph, room, client)
+    )
     blocks = home.store(
         [
             _Block(name, index, row, prepare if name == "X" else as_column, as_is and name == "X")
@@ -72,6 +79,45 @@ def partitioned(
     columns = [_cut(name, stored.get(name, other), stored["X"]) for name, other in others.items()]
     partitions = home.pair(features, [[column[block.number] for column in columns] for block in features])
     return partitions.viewed(partial(_flat, prepare if as_is else _itself))
+
+
+def mapped(X: Any, convert: Callable[[Any], np.ndarray], empty: np.ndarray) -> Any:
+    """The lazy Dask array of what `convert` makes of each of X's blocks: rows like those of `empty`."""
+    apply = partial(_converted, partial(as_features, layout_of(X), convert), empty)
+    if hasattr(X, "columns"):
+        return X.map_partitions(partial(_on_partition, apply), meta=empty, enforce_metadata=False)
+    from dask.array import arange, blockwise
+
+    numbers = arange(X.numblocks[0], chunks=1)
+    axes, added = ("ik", {"k": empty.shape[1]}) if empty.ndim == 2 else ("i", None)
+    return blockwise(
+        partial(_on_chunks, apply),
+        axes,
+        X,
+        "ij",
+        numbers,
+        "i",
+        new_axes=added,
+        meta=empty,
+        align_arrays=False,
+    )
+
+
+def _converted(prepare: Callable[[Any], Any], empty: np.ndarray, number: int, chunks: list[Any]) -> Any:
+    block = _Block("X", number, [], prepare, False)
+    try:
+        result = block.made(*chunks)
+    except DataError as error:
+        raise block.failure(error) from None
+    return result if row_count(result) else empty
+
+
+def _on_chunks(apply: Callable[..., Any], chunks: list[Any], number: np.ndarray) -> Any:
+    return apply(int(number[0]), chunks)
+
+
+def _on_partition(apply: Callable[..., Any], frame: Any, partition_info: Any = None) -> Any:
+    return apply(partition_info["number"], [frame])
 
 
 class _Block(NamedTuple):

@@ -8,6 +8,8 @@ import numpy as np
 from taut.errors import DataError
 from taut.matrix.parallel import using_threads
 from taut.model import Model
+from taut.partitions import Partitions
+from taut.training.scattered import ScatteredTask
 from taut.training.settings import Settings
 from taut.training.task import Task
 
@@ -40,16 +42,26 @@ def train_naive_bayes(
     from taut.solvers.counts import class_totals
 
     with using_threads(None):
-        task = Task.of(X, y, _AS_GIVEN, sample_weight, names)
+        scattered = isinstance(X, Partitions)
+        task = (
+            ScatteredTask.of(X, _AS_GIVEN, names)
+            if scattered
+            else Task.of(X, y, _AS_GIVEN, sample_weight, names)
+        )
         assert task.classes is not None
-        sums, negatives = class_totals(task.matrix, task.targets, len(task.classes), task.weights, bernoulli)
+        count = len(task.classes)
+
+        def counts(part: Task) -> tuple:
+            by_feature = class_totals(part.matrix, part.targets, count, part.weights, bernoulli)
+            return *by_feature, np.bincount(part.targets, part.weights, count)
+
+        sums, negatives, totals = task.fold(counts)
         if not np.isfinite(negatives):
             task.refuse_values()
         if negatives and not bernoulli:
             raise DataError(
                 "Negative values in data: multinomial naive Bayes needs counts. Use kind='bernoulli'."
             )
-        totals = np.bincount(task.targets, task.weights, len(task.classes))
         intercept = np.log(totals / totals.sum())
         coef = np.log(sums + smoothing)
         if bernoulli:

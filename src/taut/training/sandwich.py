@@ -62,7 +62,9 @@ def _over_blocks(task: Task, job: Callable[[Task, Block, np.ndarray], Any], comb
 
     def fold(part: Task) -> Any:
         def visit(block: Block) -> Any:
-            return job(part, block, np.ones(block.n_rows) if part.weights is None else part.weights[block.rows])
+            return job(
+                part, block, np.ones(block.n_rows) if part.weights is None else part.weights[block.rows]
+            )
 
         return part.matrix.fold(visit, combine, part.matrix.dense_rows())
 
@@ -100,7 +102,9 @@ class Design:
         if matrix.width >= self.live_rows:
             raise NoIntervals("the data is wide, with no more rows than terms")
         if task.settings.loss != "squared" and self.n_rows < _ROWS_PER_COEFFICIENT * width:
-            raise NoIntervals(f"the data is too wide: this loss needs {_ROWS_PER_COEFFICIENT} rows a coefficient")
+            raise NoIntervals(
+                f"the data is too wide: this loss needs {_ROWS_PER_COEFFICIENT} rows a coefficient"
+            )
         self.n_groups = 0 if labels is None else len(labels)
         if self.n_groups == 1:
             raise NoIntervals("all rows are in one group")
@@ -108,6 +112,7 @@ class Design:
             raise NoIntervals(f"with this many terms the limit is {most_groups:,} groups; use larger groups")
         self.robust = robust or labels is not None or not self.repeated
 
+        task.moments  # noqa: B018  # Names any value that is not finite.
         self.basis = span_of(task.parts()[0](0.0), 1.0).basis
         self.rank = self.basis.shape[1]
         terms = np.eye(matrix.width)
@@ -151,7 +156,9 @@ class Design:
 
     def of_chances(self, codes: list[int], labels: list[Any], coef: np.ndarray) -> list[Terms]:
         """For the log odds of some classes, each over all that are not among them."""
-        return self._terms(labels, coef, self._sums(self._theta(coef, 0.0), partial(_of_chances, codes)), 1.0, np.inf)
+        return self._terms(
+            labels, coef, self._sums(self._theta(coef, 0.0), partial(_of_chances, codes)), 1.0, np.inf
+        )
 
     def _theta(self, coef: np.ndarray, centre: float) -> np.ndarray:
         """Coefficients for the shifted columns and targets."""
@@ -196,7 +203,12 @@ class Design:
             shares = np.square(terms @ Z) * weights
             if part.groups is not None:
                 rows = np.vstack([shares, pulls]).T[weights > 0]
-                return np.zeros(0), hessian, totals, GroupSums([(as_labels(part.groups[block.rows])[weights > 0], rows)])
+                return (
+                    np.zeros(0),
+                    hessian,
+                    totals,
+                    GroupSums([(as_labels(part.groups[block.rows])[weights > 0], rows)]),
+                )
             pulls /= np.sqrt(np.maximum(repeats, 1))
             return shares.max(axis=1), hessian, totals, shares.sum(axis=1), pulls @ pulls.T
 
@@ -253,7 +265,13 @@ def _of_huber(output: int, beta: float, targets: np.ndarray, scores: np.ndarray)
 
 
 def _of_quantile(
-    output: int, level: float, width: float, nothing: float, robust: bool, targets: np.ndarray, scores: np.ndarray
+    output: int,
+    level: float,
+    width: float,
+    nothing: float,
+    robust: bool,
+    targets: np.ndarray,
+    scores: np.ndarray,
 ) -> tuple:
     """The bends are each row's part of a kernel estimate of the density at zero."""
     (residuals,) = targets[output] - scores
