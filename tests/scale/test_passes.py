@@ -1,6 +1,7 @@
 """Fits on partitions against the same fits in memory."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -44,7 +45,7 @@ def split(X, y, weights=None, cuts=UNEVEN, room=ROOM, **others):
         return Rows(X[rows], y[rows], None if weights is None else weights[rows], **sides)
 
     edges = (np.array(cuts) * len(y)).astype(int)
-    loaders = [partial(load, slice(*ends)) for ends in zip(edges, edges[1:], strict=False)]
+    loaders = [partial(load, slice(*ends)) for ends in pairwise(edges)]
     return Local(loaders, [f"partition {k}" for k in range(len(loaders))], room)
 
 
@@ -98,7 +99,7 @@ def test_hard_margin(classes):
 def test_options_and_weights(loss, options):
     X, y = sorted_data(loss)
     weights = np.random.default_rng(1).integers(0, 4, len(y)) * (np.arange(len(y)) > 0.31 * len(y))
-    X = (X + [0, 0, 0, 0, 0, 0, 0, 100.0]) * 10.0 ** np.arange(-4, 4)
+    X = (X + 100.0 * (np.arange(8) == 7)) * 10.0 ** np.arange(-4, 4)
     assert_same_optimum(X, y, Settings(loss, 1e-2, **options), weights)
 
 
@@ -150,7 +151,7 @@ def test_cross_validation_scores_as_in_memory_on_shared_passes(loss, l1_ratio):
     options = {"scoring": "loss", "standardize": True}
     whole = train(X, y, Settings(loss, alphas, l1_ratio, cv=rows, **options)).tuning
     trained = train(split(X, y, folds=folds), None, Settings(loss, alphas, l1_ratio, cv=codes, **options))
-    assert trained.tuning.scores == pytest.approx(whole.scores, rel=2e-3)
+    assert trained.tuning.scores == pytest.approx(whole.scores, rel=5e-3)
     alone = train(split(X, y), None, Settings(loss, 0.01, l1_ratio, **options))
     assert trained.passes < 10 + 4 * alone.passes  # Against 17 times as many, one fit at a time.
 

@@ -41,9 +41,7 @@ def solve_gathered(
     reach, tried = math.inf, list[np.ndarray]()
     best, lower, waited = Solution(theta, math.inf), 0.0, 0
     for _ in range(_MOST_ROUNDS):
-        near = _Near(theta, _row_scales(problem))
-        reach = min(_reach(near, sample, share) or math.inf, reach / 2.0)
-        reach = reach if reach < math.inf else problem.evaluate(theta).objective / problem.mass or 1.0
+        reach = _next_reach(sample, theta, share, reach)
         rounded = rounded_over(piece(problem), reach)
         theta = minimise_rounded(problem, rounded, theta, effort, 12 << len(tried), 0.1 ** len(tried))
         if not effort.proof and (share <= 0.1 or effort.exhausted):
@@ -51,10 +49,12 @@ def solve_gathered(
         if effort.proof and (
             share * problem.live_rows <= 2 * count or share < 0.02 or tried or effort.exhausted
         ):
-            working = _working_set(problem, sample, near._replace(theta=theta), rounded, tried, count)
+            working = _working_set(problem, sample, _Near(theta, _row_scales(problem)), rounded, tried, count)
             found = solve(working, Solution(theta, math.inf), 0.25 * tol) if working else Solution(theta, 0.0)
             effort.spend(problem, 2)
             point, gap = measure(problem, found.theta), best.gap
+            if point.objective > 1.001 * found.objective:  # So many rows crossed that θ may be the better.
+                point = min(point, measure(problem, theta), key=lambda point: point.objective)
             if point.objective < best.objective:
                 best = Solution(point.theta, point.objective)
             lower = max(lower, found.lower)
@@ -72,10 +72,10 @@ class _Near(NamedTuple):
     """Rows near the kink at θ, each distance being shared out over the row's length in `scales`."""
 
     theta: np.ndarray
-    scales: np.ndarray | None
+    scales: np.ndarray
 
     def distances(self, part: Problem, errors: np.ndarray) -> np.ndarray:
-        lengths = None if self.scales is None else np.maximum(part.matrix.row_norms(self.scales), 1.0)
+        lengths = np.maximum(part.matrix.row_norms(self.scales), 1.0)
         return distances_of(part, errors, lengths)
 
 
@@ -85,12 +85,12 @@ def _row_scales(problem: Problem) -> np.ndarray:
     return np.where(squares > 1e-300, 1.0 / (np.count_nonzero(squares) * squares), 0.0)
 
 
-def _reach(near: _Near, sample: Problem | None, share: float) -> float:
-    """The distance from the kink that holds a share of the rows."""
-    if sample is None:
-        return math.inf
-    distances = distances_of(sample, errors_at(sample, near.theta))
-    return float(np.quantile(distances[distances < math.inf], share)) if (distances < math.inf).any() else 0.0
+def _next_reach(sample: Problem | None, theta: np.ndarray, share: float, last: float) -> float:
+    """The distance from the kink that holds a share of the rows. It falls steadily, even where they tie."""
+    distances = np.ones(1) if sample is None else distances_of(sample, errors_at(sample, theta))
+    distances = distances[distances < math.inf]
+    least = last / 20.0 if last < math.inf else 0.05 * share * (distances.mean() or 1.0)
+    return min(max(float(np.quantile(distances, share)), least), last / 3.0)
 
 
 def _candidates(part: Problem, near: _Near, tried: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -26,6 +26,7 @@ from taut.training.task import Pick, Task, centres_of
 GATHERED_BYTES = 4 << 20
 # Rows of the sample for each coefficient. A step on its Hessian then gains about three digits.
 _ROWS_EACH, _FEWEST_ROWS = 1000, 200
+_SCORED_ROWS = 200_000
 
 
 def refuse_unscalable(settings: Settings) -> None:
@@ -158,7 +159,7 @@ class ScatteredTask(Task):
         """Rows for scores that are no sums. Rare classes have more than their share, at less weight."""
         if self.classes is None:
             return self.drawn
-        shares = np.minimum(len(self.drawn.rows.luck) / len(self.counts) / self.counts, 1.0)
+        shares = np.minimum(min(_SCORED_ROWS, self.room) / len(self.counts) / self.counts, 1.0)
         rows = stacked(self.pieces.fold(lambda index, piece: piece and [piece.rows.drawn(shares)]))
         weights = (1.0 if rows.weights is None else rows.weights) / shares[rows.targets]
         piece = self.frame.piece(0, rows._replace(weights=weights))
