@@ -1,7 +1,7 @@
 """The sentences and tables that the terminal and the page share. A table's first row is its header."""
 
 import re
-from math import floor, log10
+from math import floor, inf, log10
 from typing import TYPE_CHECKING, TypeAlias
 
 from taut.encoding.cells import listed
@@ -171,6 +171,6 @@ def _interval(score: Score | None) -> str:
         return ""
     # Two digits of the interval's width are all that mean anything.
     width = score.high - score.low
-    decimals = max(0, 1 - floor(log10(width))) if width > 1e-4 * abs(score.value) else 3
+    decimals = max(0, 1 - floor(log10(width))) if 1e-4 * abs(score.value) < width < inf else 3
     style = f",.{decimals}f" if decimals <= 6 and abs(score.value) < 1e9 else ".3g"
     return f"{score.value:{style}} [{score.low:{style}}, {score.high:{style}}]"

@@ -73,9 +73,7 @@ def _without_headers(frame: Any) -> Any:
     named = [column for column in frame.get_columns() if not column.name.startswith("column_")]
     if len(named) < 2 or not (named[0] == named[0].name).any():
         return frame
-    return frame.filter(
-        ~pl.all_horizontal(column.str.strip_chars().eq_missing(column.name) for column in named)
-    )
+    return frame.filter(~pl.all_horizontal(c.alias("").str.strip_chars().eq_missing(c.name) for c in named))
 
 
 def _separator(text: str) -> str:

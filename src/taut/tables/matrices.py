@@ -94,7 +94,12 @@ def read_npz(stream: IO[bytes]) -> Arrays:
     with np.load(stream, allow_pickle=False) as arrays:
         if "X" not in arrays:
             raise DataError(f"It needs an array X, and y to fit, but holds {', '.join(arrays) or 'none'}.")
-        return Arrays(arrays["X"], arrays.get("y"))
+        X, y = arrays["X"], arrays.get("y")
+    if np.ndim(X) != 2 or X.dtype.kind not in "biuf":
+        raise DataError("Its array X must be a matrix of real numbers.")
+    if y is not None and np.asarray(y).dtype.kind not in "biufSU":
+        raise DataError("Its array y must hold real numbers or text.")
+    return Arrays(X, y)
 
 
 def read_sample(name: str) -> Any:

@@ -24,7 +24,13 @@ _IDENTIFIER = "an identifier"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(id[\W_]|(index|idx|rownames|unnamed: 0)$))|[a-z]I[dD]$")
 # Weaker than an id: a Reynolds number measures something.
 _SERIAL_NAME = re.compile(r"(?i:(^|[\W_])(no\.?|nr\.?|num|number|code|ref|serial)$)|[a-z](No|Nr|Number)$|#$")
-_TIME_NAME = re.compile(r"(?i)(^|[\W_])(year|month|week|day|date|time|timestamp|age)s?($|[\W_])")
+_MEASURE_NAME = re.compile(
+    r"(?i)(^|[\W_])(year|yr|quarter|month|week|day|hour|minute|second|date|time|timestamp|period|age"
+    r"|dose|dosage|concentration|temperature|distance|depth|length|size|weight|price|population)s?($|[\W_])"
+)
+_DATE_NAME = re.compile(
+    r"(?i)(?<!to[\W_])(?<![^\W_])(date|datum)$|^date[\W_]|^day$|(?-i:(?<=[a-z])(?<!To)Date$)"
+)
 
 
 @dataclass
@@ -78,7 +84,7 @@ def draft_encoders(
             yield Draft(name, "on request", np.empty(0))
             continue
         column = styles.column(name) if role in (None, "number") else table.column(name)[rows]
-        if role is None and _is_compact_date(column):
+        if role is None and (_is_compact_date(column) or _is_serial_date(name, column)):
             role, column = "date", table.column(name)[rows]
         yield Draft(name, *_choose(name, column, role, styles, len(names) == 1, tally), role is not None)
 
@@ -168,7 +174,10 @@ def _identifies(name: str, x: np.ndarray, styles: Styles, alone: bool) -> bool:
     distinct = _distinct_share(len(np.unique(x)), len(x), styles)
     if _is_called_id(name, styles.table):
         return distinct > 0.5
-    if distinct < 0.95 or len(x) < 8 or alone or _TIME_NAME.search(name):
+    if distinct < 0.95 or len(x) < 8 or alone or _MEASURE_NAME.search(name):
+        return False
+    # Years, and settings in round steps such as 10, 20, 50, rise through a file too.
+    if not _SERIAL_NAME.search(name) and (1700 < x.min() <= x.max() <= 2100 or not (x % 5).any()):
         return False
     same_length = len(str(int(x.min()))) == len(str(int(x.max())))
     serial = (same_length and x.min() >= 1e7) or bool((np.diff(x) > 0).all() or (np.diff(x) < 0).all())
@@ -181,6 +190,13 @@ def _is_compact_date(column: Column) -> bool:
     if isinstance(column, Cells) or column.dtype != float or not 19e6 < np.fmin.reduce(column) < 21e6:
         return False
     return not any(isnan(parse_date(spelling(x), None)) for x in np.unique(column[~np.isnan(column)]))
+
+
+def _is_serial_date(name: str, column: Column) -> bool:
+    """Whether a column that is called a date holds a spreadsheet's counts of days, from 1927 to 2064."""
+    if isinstance(column, Cells) or column.dtype != float or not _DATE_NAME.search(name):
+        return False
+    return bool(10_000 < np.fmin.reduce(column) <= np.fmax.reduce(column) < 60_000)
 
 
 def _seasons(days: np.ndarray) -> list[str]:
@@ -239,6 +255,8 @@ def _notes(encoder: Encoder, styles: Styles) -> list[str]:
             f"indicator. If it is a real value, give --not-missing={code:g}."
             for code in encoder.codes
         ]
+    if isinstance(encoder, Date) and encoder.serial:
+        return [f"Column {encoder.column!r}: numbers are read as a spreadsheet's dates."]
     if isinstance(encoder, Date) and encoder.order:
         first = "day" if encoder.order == "dmy" else "month"
         return [f"Column {encoder.column!r}: dates are read with the {first} first."]

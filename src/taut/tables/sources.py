@@ -19,13 +19,14 @@ from typing import IO, Any
 import numpy as np
 
 from taut.errors import DataError
+from taut.forks import require_polars
 from taut.tables.batches import BATCH_BYTES, Batch, passages
 from taut.tables.delimited import delimited_batches
 from taut.tables.matrices import Arrays, libsvm_batches, looks_like_libsvm, read_npz, read_sample
 from taut.tables.options import Reading
 from taut.tables.parquet import parquet_batches
 from taut.tables.paths import find_files, is_path
-from taut.tables.table import PandasTable, PolarsTable, Table
+from taut.tables.table import PandasTable, PolarsTable, Table, check_width
 from taut.tables.workbook import read_workbook
 
 _HEAD_BYTES = 1 << 20
@@ -70,6 +71,7 @@ def read_batches(
     if not is_path(data):
         yield _in_memory(data)
     elif str(data).startswith("sample:"):
+        require_polars()
         yield PolarsTable(read_sample(str(data).removeprefix("sample:")))
     else:
         names: list[str] = []
@@ -114,6 +116,7 @@ def _in_memory(data: Any) -> Table | Arrays:
 def _table_of(data: Any) -> Table:
     import polars as pl
 
+    require_polars()
     try:
         data = data.collect() if isinstance(data, pl.LazyFrame) else data
         return PolarsTable(pl.DataFrame(data, strict=False, infer_schema_length=None))
@@ -138,11 +141,15 @@ def explained(path: str) -> Iterator[None]:
         raise DataError(str(error)) from None
     except UnicodeError as error:
         problem = f"It is not all in one encoding ({error}). Name the encoding, as in --encoding cp1252."
+    except MemoryError:
+        problem = "It needs more memory than there is, or is damaged."
     except OSError as error:
         problem = f"{error.strerror or error}."
     except (
         ValueError,
         EOFError,
+        OverflowError,
+        RuntimeError,
         PolarsError,
         PanicException,
         csv.Error,
@@ -174,10 +181,12 @@ def _peek(stream: IO[bytes], size: int) -> bytes:
 def batches_of(stream: IO[bytes], reading: Reading, expected: Sequence[str], size: int) -> Iterator[Batch]:
     """At least one. The content decides the format, since pipes have no name and names can be wrong."""
     head = _peek(stream, _HEAD_BYTES)
+    if head.startswith(b"PK\x03\x04") and b".npy" in head[:200]:
+        yield Batch(read_npz(stream))
+        return
+    require_polars()
     if head.startswith(b"PAR1"):
         yield from parquet_batches(stream, size)
-    elif head.startswith(b"PK\x03\x04") and b".npy" in head[:200]:
-        yield Batch(read_npz(stream))
     elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         yield Batch(read_workbook(stream.read(), reading, expected))
     else:
@@ -207,16 +216,30 @@ def _read_json(stream: IO[str], lines: bool, size: int) -> Iterator[Table]:
     import polars as pl
 
     if not lines:
-        yield _table_of(json.load(stream))
+        yield _table_of(_flat(json.load(stream)))
         return
     seen, numbers = pl.DataFrame(), count(1)
     for text, *_ in passages(stream, size):
         numbered = zip(text.removesuffix("\n").split("\n"), numbers, strict=False)
         records = [_record(line, number) for line, number in numbered if line.strip()]
         # A key that a whole batch leaves out is still a column.
-        frame = pl.concat([seen, _table_of(records).frame], how="diagonal_relaxed")
+        frame = pl.concat([seen, _table_of(_flat(records)).frame], how="diagonal_relaxed")
         seen = frame.clear()
         yield PolarsTable(frame)
+
+
+def _flat(records: list[Any]) -> list[dict[str, Any]]:
+    """JSON's objects as rows. Lists and objects within them become text."""
+    if not all(isinstance(record, dict) for record in records):
+        raise DataError("Each row must be a JSON object, with a key for each column.")
+    width = len(set().union(*records))
+    check_width(width)
+    if width * len(records) > max(10_000_000, 100 * sum(map(len, records))):
+        raise DataError(f"Its objects share few of their {width:,} keys. Write such data as LIBSVM.")
+    for record in records:
+        if not {list, dict}.isdisjoint(map(type, record.values())):
+            record.update({key: str(v) for key, v in record.items() if isinstance(v, list | dict)})
+    return records
 
 
 def _record(line: str, number: int) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from taut.encoding import Cells, Column, Date, Number
 from taut.encoding.cells import GAPS, listed, spelling
-from taut.encoding.parsing import parse_date, parse_number
+from taut.encoding.parsing import SHORT_MONTH, parse_date, parse_number
 from taut.errors import DataError
 from taut.tables.options import Reading
 from taut.tables.table import PADDED_CODE, Table
@@ -79,6 +79,8 @@ class Styles:
         # Failing to read a date is slow, so a few values go first.
         if not forced and all(isnan(parse_date(t, o)) for t in list(written)[:12] for o in ("dmy", "mdy")):
             return None
+        if not forced and _may_be_days(written):
+            return None
         clear = {text for text in written if not isnan(parse_date(text, None))}
         unclear = written.keys() - clear
         read = {order: {t for t in unclear if not isnan(parse_date(t, order))} for order in ("dmy", "mdy")}
@@ -92,7 +94,8 @@ class Styles:
                 f"In column {name!r}, {min(read['dmy'])!r} could have the day or the month first. "
                 "Give --date-order dmy or --date-order mdy, or another --role if it is no date."
             )
-        return Date(column=name, missing=self.missing, order=order)
+        serial = forced and not any(clear | read["dmy"] | read["mdy"]) and any(map(is_number, written))
+        return Date(column=name, missing=self.missing, order=order, serial=serial)
 
     def refuse_spoilt_numbers(self, name: str, cells: Cells) -> None:
         """Mostly fractions, among too much else to be read, would pass for categories or identifiers."""
@@ -164,6 +167,13 @@ def stand_ins(values: np.ndarray, real: Collection[str]) -> list[float]:
                     codes += inwards[:count].tolist()
                     break
     return codes
+
+
+def _may_be_days(texts: Collection[str]) -> bool:
+    """Whether Mar-21 could be a day: every number suits one, and there are many of them to a month."""
+    found = [match for match in map(SHORT_MONTH.fullmatch, texts) if match and "-" in match[0]]
+    months, numbers = {match[1] for match in found}, {int(match[2]) for match in found}
+    return numbers <= set(range(1, 32)) and len(numbers) > 2 * len(months)
 
 
 def is_number(text: str) -> bool:
