@@ -21,7 +21,7 @@ def parse_arguments() -> argparse.Namespace:
         "python -m benchmarks", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     add = parser.add_argument
-    add("--suite", choices=list(SUITES), help="race one suite of rows")
+    add("--suite", choices=list(SUITES), nargs="+", default=["smooth", "nonsmooth"], help="the rows to race")
     add("--only", metavar="PATTERN", default="", help="regular expression for row titles and input names")
     add("--peers", metavar="PATTERN", default="", help="regular expression for peers and their solvers")
     add("--no-peers", action="store_true", help="time taut alone")
@@ -54,7 +54,7 @@ def main() -> None:
     source = Source(options.data, options.seed, options.scale)
     inputs = [
         (row, name)
-        for suite in ([options.suite] if options.suite else SUITES)
+        for suite in options.suite
         for row in SUITES[suite]
         for name in row.inputs
         if any(re.search(options.only, text, re.IGNORECASE) for text in (row.title, name))
@@ -81,7 +81,7 @@ def main() -> None:
         race = Race(problem, peers, options.limit, options.budget, favourites.get(name, ()))
         race.run()
         with_intercept = None
-        if not problem.fit_intercept:
+        if not problem.fit_intercept and row not in SUITES["corners"]:
             with_intercept = Race(replace(problem, fit_intercept=True), [], options.limit, options.budget)
             with_intercept.run()
         results.append(Result.of(row, name, race, with_intercept))

@@ -1,10 +1,10 @@
 """All the rows of the race, by suite."""
 
-from benchmarks import nonsmooth, smooth
+from benchmarks import corners, nonsmooth, smooth
 from benchmarks.data import Source
 from benchmarks.problem import Problem
 
-SUITES = {"smooth": smooth.ROWS, "nonsmooth": nonsmooth.ROWS}
+SUITES = {"smooth": smooth.ROWS, "nonsmooth": nonsmooth.ROWS, "corners": corners.ROWS}
 
 
 def load(name: str, source: Source | None = None) -> Problem:

@@ -86,6 +86,39 @@ def l1_logistic(_: Problem) -> list[Solver]:
     return [peers.liblinear(6), bundled, peers.adelie(1), peers.adelie(8), peers.skglm("ProxNewton")]
 
 
+def for_any(p: Problem) -> list[Solver]:
+    if p.loss in ("hinge", "absolute"):
+        return _kinked(p)
+    if p.n_classes > 2 and p.loss == "squared_hinge":
+        return []  # No peer has this objective.
+    if not p.l1_ratio:
+        return (
+            [ridge("sparse_cg"), ridge("lsqr"), *CYANURE]
+            if p.is_sparse and p.loss == "squared"
+            else smooth(p)
+        )
+    if p.n_classes > 2:
+        return [*CYANURE[::-1], logistic_regression("saga")]
+    by_loss = {
+        "squared": lasso(p),
+        "huber": [peers.skglm("AndersonCD")],
+        "logistic": l1_logistic(p),
+        "squared_hinge": [peers.liblinear(5), peers.linear_svc(dual=False, scaling=10)],
+    }
+    return by_loss[p.loss] + CYANURE * (p.loss != "huber")
+
+
+def _kinked(p: Problem) -> list[Solver]:
+    if p.n_classes > 2:
+        return [] if p.l1_ratio else programs(p)
+    general = [peers.program("Clarabel")] + [peers.program("HiGHS")] * bool(p.l1_ratio)
+    if p.loss == "hinge":
+        return general if p.l1_ratio else hinge(p)
+    if p.l1_ratio:
+        return [peers.quantile_regressor("highs-ipm"), *general]
+    return general if p.is_sparse else [peers.statsmodels_quantile("F"), peers.rehline(), *general]
+
+
 def procedures(p: Problem) -> list[Solver]:
     return (
         [peers.perceptron(False), peers.perceptron(True)] if p.loss == "perceptron" else [peers.naive_bayes()]

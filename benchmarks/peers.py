@@ -59,6 +59,7 @@ def logistic_regression(
 def linear_svc(dual: bool, scaling: int = 1) -> Solver:
     def fit(p: Problem, tol: float, _: int) -> Any:
         model = svm.LinearSVC(
+            penalty="l1" if p.l1_ratio else "l2",
             loss=p.loss,
             C=p.C,
             dual=dual,
@@ -186,15 +187,17 @@ def scipy_huber(order: Order) -> Solver:
     return Solver("scipy", f"L-BFGS-B {order} order", fit, order=order)
 
 
-def rehline() -> Solver:
-    def fit(p: Problem, tol: float, _: int) -> Any:
-        from rehline import plqERM_Ridge
+def rehline(scaling: int = 10) -> Solver:
+    """Its intercept is a penalised column of this size."""
 
-        return linear(
-            plqERM_Ridge({"name": "svm"}, C=p.C, tol=tol, max_iter=100 * MAX_ITER)
-            .fit(p.X, 2.0 * p.y - 1)
-            .coef_
-        )
+    def fit(p: Problem, tol: float, _: int) -> Any:
+        from rehline import plqERM_ElasticNet, plqERM_Ridge
+
+        loss, y = ({"name": "MAE"}, p.y) if p.is_regression else ({"name": "svm"}, 2.0 * p.y - 1)
+        X = np.column_stack([p.X, np.full(len(y), scaling)]) if p.fit_intercept else p.X
+        build = partial(plqERM_ElasticNet, l1_ratio=min(p.l1_ratio, 0.999)) if p.l1_ratio else plqERM_Ridge
+        w = build(loss, C=p.C, tol=tol, max_iter=100 * MAX_ITER).fit(X, y).coef_
+        return linear(w[:-1], scaling * w[-1]) if p.fit_intercept else linear(w)
 
     return Solver("rehline", "", fit, threaded=False)
 
@@ -260,6 +263,23 @@ def clarabel() -> Solver:
     return Solver("cvxpy", "Clarabel", fit)
 
 
+def program(solver: str) -> Solver:
+    """The absolute loss or the binary hinge, under any penalty."""
+
+    def fit(p: Problem, tol: float, _: int) -> Any:
+        import cvxpy as cp
+
+        w, b = cp.Variable(p.X.shape[1]), cp.Variable()
+        scores = p.X @ w + b * p.fit_intercept
+        losses = cp.abs(scores - p.y) if p.is_regression else cp.pos(1 - cp.multiply(2 * p.y - 1, scores))
+        penalty = cp.norm1(w) if p.l1_ratio else cp.sum_squares(w) / 2
+        options = {"tol_gap_abs": 0, "tol_gap_rel": tol, "tol_feas": tol} if solver == "Clarabel" else {}
+        cp.Problem(cp.Minimize(p.C * cp.sum(losses) + penalty)).solve(solver.upper(), **options)
+        return linear(w.value, b.value)
+
+    return Solver("cvxpy", solver, fit, has_tol=solver == "Clarabel", threaded=False)
+
+
 def statsmodels_quantile(order: Order) -> Solver:
     @cache
     def with_ones(p: Problem) -> np.ndarray:
@@ -276,7 +296,9 @@ def statsmodels_quantile(order: Order) -> Solver:
 
 def quantile_regressor(method: str) -> Solver:
     def fit(p: Problem, *_: float) -> Any:
-        return linear_model.QuantileRegressor(quantile=p.quantile, alpha=0, solver=method).fit(p.X, p.y)
+        return linear_model.QuantileRegressor(quantile=p.quantile, alpha=p.alpha / 2, solver=method).fit(
+            p.X, p.y
+        )
 
     return Solver("sklearn", f"QuantileRegressor {method}", fit, has_tol=False, threaded=False)
 

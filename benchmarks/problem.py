@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp
 
-Order = Literal["C", "F"]
+Order = Literal["C", "F", "frame"]
 
 # Functions of the residual, at taut's default beta = 1.
 REGRESSION_LOSSES: dict[str, Callable] = {
@@ -37,6 +38,7 @@ class Problem:
     fit_intercept: bool = True
     multiclass: str = "joint"
     quantile: float = 0.5
+    storage: tuple[Order, str] = ("C", "float64")  # How taut gets X. Each peer gets it as it likes.
     _layouts: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -95,6 +97,8 @@ class Problem:
         if (key := order + dtype) not in self._layouts:
             if self.is_sparse:
                 X = self.X.asformat("csr" if order == "C" else "csc").astype(dtype, copy=False)
+            elif order == "frame":
+                X = pd.DataFrame(self.X, dtype=dtype).add_prefix("x")
             else:
                 X = np.asarray(self.X, dtype=dtype, order=order)
             self._layouts[key] = replace(self, X=X)

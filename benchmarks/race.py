@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from benchmarks.contestant import Contestant, Run, Solver, SolverFailed
 from benchmarks.problem import Problem
@@ -14,6 +15,7 @@ CORES = os.cpu_count() or 1
 TAUT = Solver("taut", "", lambda problem, tol, _: problem.estimator(tol).fit(problem.X, problem.y))
 # Rung k of the ladder is a tolerance of 10^(-k/2).
 LAST_RUNG = 28
+COMPILING_SECONDS = 30
 
 
 def log(message: str) -> None:
@@ -97,9 +99,10 @@ class Race:
 
     def _time_taut(self) -> None:
         accuracy = self.problem.accuracy
-        with self._enter(TAUT, CORES) as taut:
+        order, dtype = self.problem.storage
+        with self._enter(replace(TAUT, order=order, dtype=dtype), CORES) as taut:
             # Only the full input compiles all that it needs.
-            if not self._fit(taut, accuracy, self.limit + 60, self.taut_runs):
+            if not self._fit(taut, accuracy, self.limit + COMPILING_SECONDS, self.taut_runs):
                 raise SolverFailed("cut off")
             if run := self._fit(taut, accuracy, self.limit, self.taut_runs):
                 self._repeat(taut, run, self.taut_runs)
