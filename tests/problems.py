@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from reference import REGRESSION
+from reference import REGRESSION, dense
 from scipy import sparse
 
 import taut
@@ -61,4 +61,40 @@ def draw(seed, losses=LOSSES, rows=(8, 30, 80), columns=(1, 3, 8, 40), decades=(
         estimator = taut.LinearRegressor(loss, beta=pick((1.0, 0.01)), quantile=pick((0.1, 0.75)), **options)
     else:
         estimator = taut.LinearClassifier(loss, **options)
+    return Drawn(estimator, STORAGES[pick(list(STORAGES))](X), y, weights)
+
+
+def draw_wild(seed):
+    """`draw` with scales from 1e-12 to 1e12, far offsets, tiny entries, every multiclass mode and more sizes.
+
+    Three problems in a hundred are large enough for samples, working sets and compiled passes. The largest
+    repeat their rows, so that the reference can merge them.
+    """
+    rng = np.random.default_rng([seed, 1])
+
+    def pick(options):
+        return options[rng.integers(len(options))]
+
+    shapes = [{}, {"rows": (8, 30), "columns": (250,)}, {"rows": (4500,), "columns": (3, 8)}]
+    shapes.append({"rows": (900,), "columns": (20,)})
+    size = rng.choice(4, p=(0.94, 0.03, 0.015, 0.015))
+    estimator, X, y, weights = draw(seed, decades=(0,), **shapes[size])
+    X = dense(X).copy()
+    n, d = X.shape
+    if rng.random() < 0.15:
+        X += (rng.random(d) < 0.5) * 10 ** rng.uniform(0, 8, d)
+    reach = pick((0, 2, 6, 12))
+    X *= 10 ** (rng.uniform(-reach, reach, d) if rng.random() < 0.8 else rng.uniform(-reach, reach))
+    if d > 2 and rng.random() < 0.15:  # Exactly dependent, whatever the scales and offsets.
+        X[:, -1] = pick((X[:, -2], -2 * X[:, -2], X[0, -1]))
+    tiny = pick((1e-200, 1e-200, 1e-160, 1e-30))
+    if rng.random() < 0.1:
+        X[rng.random((n, d)) < pick((0.02, 0.3))] = tiny
+    if rng.random() < 0.1:
+        X[:, rng.integers(d)] *= tiny
+    if estimator.loss not in REGRESSION:
+        estimator.set_params(multiclass=pick(("joint", "joint", "ovr", "ovo")))
+    if size == 3:
+        rows = rng.permutation(100 * n) % n
+        X, y, weights = X[rows], y[rows], None if weights is None else weights[rows]
     return Drawn(estimator, STORAGES[pick(list(STORAGES))](X), y, weights)

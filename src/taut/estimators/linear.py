@@ -333,9 +333,9 @@ class LinearClassifier(Classifier):
     def _boundary_norms(self) -> np.ndarray:
         coef = self.coef_
         if self._pairs() is None:
-            return np.linalg.norm(coef, axis=1)
+            return np.hypot.reduce(coef, axis=1)
         return np.concatenate(
-            [np.linalg.norm(coef[first + 1 :] - coef[first], axis=1) for first in range(len(coef))]
+            [np.hypot.reduce(coef[first + 1 :] - coef[first], axis=1) for first in range(len(coef))]
         )
 
     @by_partitions

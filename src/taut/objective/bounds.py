@@ -17,6 +17,7 @@ from taut.objective.problem import Point, Problem
 EPSILON = float(np.finfo(np.float64).eps)
 # A sum is taken as zero when it is this small beside its terms.
 CANCELLED = 1e-12
+_MOST_BLUR = 5e-7
 
 Charge = Callable[[np.ndarray], float]
 Multipliers = Callable[[Problem, Block], np.ndarray]
@@ -36,19 +37,36 @@ def score_blur(problem: Problem, theta: np.ndarray) -> float:
     return EPSILON * float((np.abs(theta) @ problem.typical_scales).max())
 
 
-def gradient_noise(problem: Problem, force: float, bent_blur: float = 0.0) -> np.ndarray:
+def felt_scales(problem: Problem, multipliers: Multipliers) -> np.ndarray:
+    """The columns' scales in the rows that have multipliers. It takes a pass only if entries are uneven.
+
+    A freak entry adds to the rounding of a slope only as much as its row pulls.
+    """
+    if not problem.uneven:
+        return problem.typical_scales
+
+    def task(part: Problem, block: Block) -> tuple:
+        pulls = np.square(multipliers(part, block)).sum(axis=0) * part.row_weights(block)
+        return block.squares(pulls[None])[0], pulls.sum()
+
+    squares, total = problem.reduce(task, problem.matrix.block_rows(4 * problem.outputs))
+    return np.fmax(problem.typical_scales, np.sqrt(squares / total))
+
+
+def gradient_noise(problem: Problem, scales: np.ndarray, force: float, bent_blur: float = 0.0) -> np.ndarray:
     """How far from zero rounding can leave each column's gradient at an optimum."""
     size = math.sqrt(force)
-    noise = problem.typical_scales * (problem.mass * (CANCELLED * size + 4.0 * bent_blur))
+    noise = scales * (problem.mass * (CANCELLED * size + 4.0 * bent_blur))
     if problem.matrix.shifted:  # The user's values were themselves rounded, far from zero.
         noise[: problem.matrix.n_columns] += np.abs(problem.matrix.shift) * (problem.mass * EPSILON * size)
     return noise
 
 
 def tangent_plane(problem: Problem, point: Point) -> Plane:
-    """The plane whose multipliers are the loss's derivatives at a point. It takes no pass."""
+    """The plane whose multipliers are the loss's derivatives at a point."""
     theta = point.theta
-    noise = gradient_noise(problem, point.force, point.bend * score_blur(problem, theta))
+    scales = felt_scales(problem, derivatives_at(point))
+    noise = gradient_noise(problem, scales, point.force, point.bend * score_blur(problem, theta))
     return Plane(theta, point.objective - problem.penalty(theta), point.gradient - problem.l2 * theta, noise)
 
 
@@ -76,8 +94,9 @@ def dual_plane(problem: Problem, theta: np.ndarray, multipliers: Multipliers) ->
     conjugate, slope, force = problem.reduce(task, block_rows)
     if problem.tilt is not None:
         slope = slope + problem.tilt
+    scales = felt_scales(problem, multipliers)
     height = problem.constant - conjugate + np.vdot(slope, theta)
-    return Plane(theta, float(height), slope, gradient_noise(problem, force / problem.mass))
+    return Plane(theta, float(height), slope, gradient_noise(problem, scales, force / problem.mass))
 
 
 def _balance(problem: Problem, multipliers: Multipliers, block_rows: int) -> Callable[..., np.ndarray]:
@@ -95,7 +114,10 @@ def _balance(problem: Problem, multipliers: Multipliers, block_rows: int) -> Cal
 
     if problem.loss.joint:
         (flows,) = problem.reduce(class_totals, block_rows)
-        factors = 1.0 - np.linalg.lstsq(flows, flows.sum(axis=1) + tilt, rcond=1e-13)[0]
+        excess = flows.sum(axis=1) + tilt
+        # A class with next to no multipliers would magnify mere rounding, and upset the free columns.
+        excess *= np.abs(excess).max() > 0.1 * CANCELLED * np.abs(flows).max()
+        factors = 1.0 - np.linalg.lstsq(flows, excess, rcond=1e-13)[0]
         factors = np.maximum(factors / max(factors.max(), 1.0), 0.0)
         return lambda y, u: factors[y]
     up, down = problem.reduce(signed_totals, block_rows)
@@ -155,7 +177,9 @@ def data_blur(problem: Problem, theta: np.ndarray) -> float:
 
 def residual_floor(problem: Problem, point: Point) -> float:
     """The data term of residuals that are no more than rounding."""
-    return data_blur(problem, point.theta) * math.sqrt(point.force) * problem.mass * (problem.tilt is None)
+    # Huge coefficients that cancel must not pass a poor fit off as exact.
+    blur = min(data_blur(problem, point.theta), _MOST_BLUR * problem.target_scale)
+    return blur * math.sqrt(point.force) * problem.mass * (problem.tilt is None)
 
 
 def allowing_for_rounding(problem: Problem, point: Point, lower: float) -> float:

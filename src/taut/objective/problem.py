@@ -9,7 +9,7 @@ import numpy as np
 from taut.matrix import Block, Matrix
 from taut.matrix.base import read_only
 from taut.matrix.caching import cached_property
-from taut.objective.losses import SQUARED, Loss, Softmax
+from taut.objective.losses import SQUARED, Loss, Softmax, term_of
 from taut.partitions.base import Combine, add
 
 SAMPLE_RATIO = 8
@@ -114,6 +114,19 @@ class Problem:
         Rounding is judged by these. A fill value of 10²⁰ would otherwise pass its whole column off as noise.
         """
         return self.held_down(self.usual_sizes)
+
+    @cached_property
+    def uneven(self) -> bool:
+        """Whether some column's largest entries dwarf its usual ones."""
+        return bool((_FREAK * self.typical_scales < self.scales).any())
+
+    @cached_property
+    def target_scale(self) -> float:
+        """The size of the scores that the loss asks for."""
+        term = term_of(self.loss)
+        if term is None or term.low == 0.0:
+            return 1.0
+        return self.fold(lambda part: float(max(part.targets.max(), -part.targets.min())), max)
 
     def held_down(self, usual_sizes: np.ndarray) -> np.ndarray:
         return np.minimum(self.scales, _FREAK * usual_sizes)

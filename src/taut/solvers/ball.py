@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import linalg
 
 from taut.matrix.parallel import spread
 from taut.objective.bounds import allowing_for_rounding
@@ -56,7 +57,7 @@ def solve_within_ball(
                 break
             extra = _next_multiplier(tried)
             continue
-        norm = math.sqrt(sum(np.sum(part.theta[:, :n_features] ** 2) for part in found))
+        norm = math.hypot(*(linalg.norm(part.theta[:, :n_features].ravel()) for part in found))
         # Classes that are separated this surely only gain from a longer step the same way.
         outwards = 0.0 < sum(part.objective for part in found) < 1e-30 * at_zero and not term_of(first.loss)
         factor = radius / norm if norm > radius or outwards else 1.0

@@ -83,7 +83,8 @@ class Systems:
                 stiffness * problem.mass * np.where(problem.scales > 0.0, problem.scales, 1.0) ** 2
             )
         # A trace of curvature keeps θ from wandering where nothing holds it.
-        ridge = np.tile(np.where(problem.free, 1e-15 * self.first_diagonal, problem.l2), (problem.outputs, 1))
+        trace = 1e-15 * self.first_diagonal * problem.has_free_features
+        ridge = np.tile(np.where(problem.free, trace, problem.l2), (problem.outputs, 1))
         ridge[:, terms.penalised] += terms.of_columns(curvatures * terms.weights) * terms.scales**2
         metric = self._gram(terms.of_rows(curvatures), ridge)
         if first and problem.l1 is None and metric.factors[0].rcond < 1e-7:
@@ -115,7 +116,8 @@ class Systems:
         design = problem.matrix.block(slice(0, n_rows)).design() @ basis
         parts = [np.diag(np.sqrt(ridge).ravel())]
         if self.span is not None:
-            held = np.vstack([np.sqrt(problem.l2)[:, None] * basis, 3e-8 * np.eye(basis.shape[1])])
+            trace = 3e-8 * problem.has_free_features
+            held = np.vstack([np.sqrt(problem.l2)[:, None] * basis, trace * np.eye(basis.shape[1])])
             parts = [np.kron(np.eye(problem.outputs), held)]
         if (
             problem.loss.joint

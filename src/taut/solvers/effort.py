@@ -1,6 +1,6 @@
 """What a solver is asked for, and what it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,3 +53,10 @@ class Solution:
         if self.objective <= self.lower:
             return 0.0
         return min(1.0 - self.lower / self.objective, 1.0) if self.objective > 0.0 else 1.0
+
+
+def better_of(first: Solution, second: Solution) -> Solution:
+    """The lower objective, and the higher bound with its multipliers."""
+    lowest = second if second.objective < first.objective else first
+    proof = second if second.lower > first.lower else first
+    return replace(lowest, lower=proof.lower, multipliers=proof.multipliers)

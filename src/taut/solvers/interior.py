@@ -20,14 +20,16 @@ from taut.objective.bounds import (
     dual_plane,
     held,
     lower_bound,
+    score_blur,
 )
 from taut.objective.kinks import assess, is_hard, measure, piece
 from taut.objective.problem import Point, Problem
 from taut.solvers.barrier import Systems, Terms
-from taut.solvers.effort import Effort, NoMinimiser, Solution
+from taut.solvers.effort import Effort, NoMinimiser, Solution, better_of
 
 _MOST_STEPS = 200
 _PATIENCE = 5
+_DAMPING = 100.0
 # Classes that nothing has separated, and whose hulls come this near, are taken to meet.
 TOUCHING = 1e-8
 
@@ -35,7 +37,22 @@ TOUCHING = 1e-8
 def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
     """Solve a problem that has no rows of weight zero, from near `theta`."""
     path = _Path(problem, theta)
-    best = path.point()
+    found = _follow(path, tol, effort)
+    if found.objective == math.inf and not effort.exhausted:
+        if path.least_apart < TOUCHING:
+            raise NoMinimiser
+        # Whether classes are separable does not depend on the columns' units, and is clearest in even ones.
+        even = np.where(problem.free, 0.0, np.where(problem.scales > 0.0, problem.scales, 1.0) ** 2)
+        if not np.array_equal(even, problem.l2):
+            point = measure(problem, interior_point(replace(problem, l2=even), theta, 0.5, effort).theta)
+            found = replace(found, theta=point.theta, objective=point.objective)
+    if found.gap > max(tol, 1e-9) and 0.0 < found.objective < math.inf and not effort.exhausted:
+        found = better_of(found, _follow(_Path(problem, found.theta, found.objective), tol, effort))
+    return found
+
+
+def _follow(path: "_Path", tol: float, effort: Effort) -> Solution:
+    problem, best = path.problem, path.point()
     lower, multipliers, waited, least_gap = 0.0, path.multipliers(), 0, math.inf
     for step in range(_MOST_STEPS):
         spent = effort.exhausted or step == _MOST_STEPS - 1 or path.slackness() < 1e-60 * path.first_slackness
@@ -69,13 +86,6 @@ def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effo
         waited, least_gap = (0, gap) if gap < 0.7 * least_gap else (waited + bool(near), least_gap)
         if last or (is_sparse and gap <= goal * best.objective < math.inf) or waited >= _PATIENCE:
             break
-    if best.objective == math.inf and not effort.exhausted:
-        if path.least_apart < TOUCHING:
-            raise NoMinimiser
-        # Whether classes are separable does not depend on the columns' units, and is clearest in even ones.
-        even = np.where(problem.free, 0.0, np.where(problem.scales > 0.0, problem.scales, 1.0) ** 2)
-        if not np.array_equal(even, problem.l2):
-            best = measure(problem, interior_point(replace(problem, l2=even), theta, 0.5, effort).theta)
     return Solution(best.theta, best.objective, lower, multipliers)
 
 
@@ -92,10 +102,13 @@ def _separated_freely(problem: Problem, path: "_Path") -> Point | None:
 class _Path:
     """The iterate. Distances and prices have a row for the low walls and one for the high."""
 
-    def __init__(self, problem: Problem, theta: np.ndarray) -> None:
+    def __init__(self, problem: Problem, theta: np.ndarray, ceiling: float | None = None) -> None:
+        """A second try knows a `ceiling` on the optimum, and starts with multipliers of its size."""
         self.problem, self.theta, size = problem, theta, 0.5
         self.margin = np.float64(1.0)  # The unit of the errors.
-        if is_hard(problem):
+        if ceiling is not None:
+            size = ceiling / problem.mass if is_hard(problem) else min(ceiling / problem.mass, size)
+        elif is_hard(problem):
             reach = np.sum(problem.scales**2 / np.where(problem.free, np.inf, problem.l2)) or 1.0
             self.theta, size = problem.zeros(), 10.0 / (reach * problem.mass)
         self.least_apart = math.inf
@@ -107,13 +120,13 @@ class _Path:
         self.signs = np.array([np.ones(len(walled)), -1.0 * walled])
         self.barrier = np.abs(self.signs) * terms.weights
         self.u = np.where(terms.low < 0.0, 0.0, size)
-        if (problem.typical_scales < problem.scales).any():  # A freak row must not outweigh all the others.
-            by_column = np.where(problem.typical_scales > 0.0, problem.typical_scales, np.inf) ** -2.0
+        if ceiling is not None and problem.uneven:  # A freak row must not outweigh all the others.
+            by_column = np.maximum(problem.typical_scales, 1e-50 * problem.scales + 1e-150) ** -2.0
             lengths = np.sqrt(problem.matrix.row_norms(by_column[: problem.matrix.n_columns]))
             terms.of_rows(self.u)[:] /= np.maximum(lengths, 1.0)
         self.distances = np.array([self.u - terms.low, np.where(walled, terms.high - self.u, 1.0)])
         self.typical_error = float(np.vdot(np.abs(self.errors), terms.weights) / terms.weights.sum()) or 1.0
-        centred = size * self.typical_error / self.distances
+        centred = (size if piece(problem).low == 0.0 else 0.5) * self.typical_error / self.distances
         self.prices = (np.maximum(-self.signs * self.errors, 0.0) + centred) * np.abs(self.signs)
         self.first_slackness = self.slackness()
 
@@ -131,7 +144,11 @@ class _Path:
                 return False
         residual = pulled + problem.l2 * self.theta + (0.0 if problem.tilt is None else problem.tilt)
         ratios = prices / distances
-        curvatures = 1.0 / (ratios[0] + ratios[1] + terms.widths)
+        give = ratios[0] + ratios[1] + terms.widths
+        # Errors are known only to rounding, which must not be magnified beyond the size of the multipliers.
+        typical = math.sqrt(np.mean(terms.of_rows(self.u) ** 2))
+        terms.of_rows(give)[:] += _DAMPING * score_blur(problem, self.theta) / typical if typical else 0.0
+        curvatures = 1.0 / give
         if not math.isfinite(curvatures.sum() + residual.sum()):
             return False
         solve = self.systems.solver(curvatures)

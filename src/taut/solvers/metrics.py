@@ -156,7 +156,9 @@ class Gram:
             gauge = gauge if problem.l1 is None else gauge * (problem.l1 == 0.0)
             columns = np.arange(width)
             hessian.reshape(copies, width, copies, width)[:, columns, :, columns] += gauge[:, None, None]
-        return Factor.of(hessian, self.least_rcond, floor=0.0 if self.span is None else 1e-14)
+        # A penalty, however slight, holds its direction, and a floor would drown it.
+        floor = 1e-14 * (self.span is not None and problem.has_free_features)
+        return Factor.of(hessian, self.least_rcond, floor)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         rows = gradient if self.span is None else gradient @ self.span.basis

@@ -115,7 +115,7 @@ class ProximalNewton(Stepper):
         gram = build(part, curvature_at(part, point), keep, single)[0]
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:
-            floor = (1e-12 * problem.loss.stiffness + (keep < 1.0) * 1e-4 * point.bend) * problem.mass
+            floor = (1e-12 + (keep < 1.0) * 1e-4) * (point.bend or problem.loss.stiffness) * problem.mass
             gram.reshape(-1)[:: len(gram) + 1] += np.tile(floor * part.scales**2, problem.outputs)
         self.metric = WorkingHessian(gram, columns, exact=keep == 1.0 and not single)
         self._aim_on_gram()

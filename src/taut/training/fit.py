@@ -7,6 +7,7 @@ import numpy as np
 
 from taut.errors import DataError
 from taut.model import Model
+from taut.objective.bounds import allowing_for_rounding
 from taut.objective.certificate import Certificate
 from taut.objective.kinks import is_hard, measure
 from taut.solvers.ball import solve_within_ball
@@ -71,7 +72,8 @@ class Fit:
                 problem = self.task.parts()[index](self.alpha)
                 theta = np.column_stack([solution.theta[:, :-1], own])
                 point = measure(problem, theta) if is_hard(problem) else problem.evaluate(theta)
-                solution = replace(solution, objective=point.objective)
+                lower = max(solution.lower, allowing_for_rounding(problem, point, solution.lower))
+                solution = replace(solution, objective=point.objective, lower=lower)
             solutions.append(solution)
         return solutions
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from taut.errors import DataError
+from taut.errors import DataError, UsageError
 
 MOST_CLASSES = 10_000
 # Squares of larger values, summed over the rows, would overflow.
@@ -111,6 +111,20 @@ def require_two_classes(classes: np.ndarray) -> None:
     if len(classes) < 2:
         held = f"only one class, {classes.tolist()[0]!r}," if len(classes) else "no class"
         raise DataError(f"y has {held} in the rows that count. A classifier needs at least two classes.")
+
+
+def checked_factors(penalty_factor: Any, n_features: int) -> np.ndarray:
+    if penalty_factor is None:
+        return np.ones(n_features)
+    try:
+        factors = np.asarray(penalty_factor, dtype=np.float64)
+    except (TypeError, ValueError):
+        factors = np.empty(0)
+    if factors.shape != (n_features,) or not (np.isfinite(factors) & (factors >= 0.0)).all():
+        raise UsageError(
+            f"penalty_factor must be a list of {n_features} numbers from 0 up, one for each feature."
+        )
+    return factors
 
 
 def checked_values(y: Any, n_rows: int) -> np.ndarray:

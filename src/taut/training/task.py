@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from taut.errors import DataError, UsageError
+from taut.errors import DataError
 from taut.matrix import COMPILED_ENTRIES, Matrix, as_matrix
 from taut.matrix.base import far_centres
 from taut.matrix.caching import cached_property
@@ -113,6 +113,12 @@ class Task:
         if not np.isfinite(squares.sum()):
             self.refuse_values()
         variances = squares - means**2
+        # A column far from zero that was not shifted, as none is without an intercept, has lost digits.
+        if len(far := np.flatnonzero(variances < 1e-5 * squares)):
+            drift, squares[far] = (
+                total / self.total_weight for total in self.fold(partial(_sums_about, far, means[far]))
+            )
+            variances[far] = squares[far] - drift**2
         return means, np.where(variances > 1e-13 * squares, variances, 0.0)
 
     @cached_property
@@ -120,9 +126,7 @@ class Task:
         """Each column's L1 and L2 weight at alpha = 1, before `l1_ratio` shares it out."""
         settings, n_features = self.settings, self.matrix.n_columns
         factors = np.zeros(self.matrix.width)
-        factors[:n_features] = (
-            1.0 if settings.penalty_factor is None else _factors(settings.penalty_factor, n_features)
-        )
+        factors[:n_features] = inputs.checked_factors(settings.penalty_factor, n_features)
         if settings.standardize is False or not np.any(settings.standardize):
             return factors, factors
         variances = np.ones(self.matrix.width)
@@ -215,13 +219,10 @@ def _sums(task: Task) -> tuple:
     return task.matrix.reduce(of_block)
 
 
-def _factors(penalty_factor: Any, n_features: int) -> np.ndarray:
-    try:
-        factors = np.asarray(penalty_factor, dtype=np.float64)
-    except (TypeError, ValueError):
-        factors = np.empty(0)
-    if factors.shape != (n_features,) or not (np.isfinite(factors) & (factors >= 0.0)).all():
-        raise UsageError(
-            f"penalty_factor must be a list of {n_features} numbers from 0 up, one for each feature."
-        )
-    return factors
+def _sums_about(columns: np.ndarray, centres: np.ndarray, task: Task) -> tuple:
+    def of_block(block: Any) -> tuple:
+        row = np.ones(block.n_rows) if task.weights is None else task.weights[block.rows]
+        centred = block.design()[:, : len(columns)] - centres
+        return row @ centred, row @ centred**2
+
+    return task.matrix.take_columns(columns).reduce(of_block)

@@ -13,6 +13,7 @@ from taut.matrix.parallel import using_threads
 from taut.model import Model
 from taut.partitions import Partitions
 from taut.solvers.effort import Solution
+from taut.training import units
 from taut.training.diagnosis import warnings_for
 from taut.training.fit import fit
 from taut.training.margins import Support, settle_margins
@@ -69,6 +70,14 @@ def train(
                 "validation chooses among a textbook method's steps, and solver='auto' has only its optimum. "
                 "Pass a solver such as 'sgd', or choose the penalty with alpha='auto'."
             )
+        if not scattered and (exponents := units.exponents_for(X, settings, sample_weight)) is not None:
+            start = start if isinstance(start, Model) and start.coef.shape[1] == len(exponents) else None
+            start = start and replace(start, coef=np.ldexp(start.coef, -exponents))
+            X = units.scaled(X, exponents)
+            trained = train(
+                X, y, settings, sample_weight, names=names, start=start, fold_features=fold_features
+            )
+            return _in_original_units(trained, exponents)
         rounds = X.traffic.rounds if scattered else 0
         task = task_of(X, settings, names) if scattered else Task.of(X, y, settings, sample_weight, names)
         tuning = tune(task, fold_features) if settings.tunes else None
@@ -84,6 +93,14 @@ def train(
             objective, gap = model.certificate.objective, model.certificate.gap
             print(f"passes {passes:,}  objective {objective:.8g}  gap {gap:.2g}", file=sys.stderr)
         return Trained(model, warnings, passes, tuning, None if scattered else support)
+
+
+def _in_original_units(trained: Trained, exponents: np.ndarray) -> Trained:
+    model = replace(trained.model, coef=units.coefficients_for_user(trained.model.coef, exponents))
+    if support := trained.support:
+        vectors = units.scaled(support.vectors, -exponents) if len(support.rows) else support.vectors
+        support = replace(support, vectors=vectors)
+    return replace(trained, model=model, support=support)
 
 
 def _solutions(task: Task, start: "Model | Initial") -> list[Solution] | None:

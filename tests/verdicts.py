@@ -1,0 +1,82 @@
+"""Fit a random problem, and judge what taut claims by CVXPY's answer."""
+
+import warnings
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+from reference import REGRESSION, objective, optimum, parts
+
+import taut
+
+ROUNDING = 32 * np.finfo(float).eps
+
+
+class Reference(NamedTuple):
+    objective: float  # Infinite if CVXPY failed.
+    exists: bool | None  # Whether there is an optimum; None if that hangs on digits that the data lacks.
+
+
+class Verdict(NamedTuple):
+    outcome: str
+    detail: str = ""
+    matched: bool = False  # Whether CVXPY came near enough to have exposed a false certificate.
+
+
+def reference_for(drawn):
+    estimator = drawn.estimator
+    problems = parts(*drawn)
+    if estimator.loss not in REGRESSION and len(np.unique(problems[0].y)) < 2:
+        return Reference(np.inf, False)
+    exists = True
+    if estimator.loss == "hard_margin":
+        exists = all(_separable(estimator, part, _usable(part)) for part in problems)
+    elif estimator.loss == "logistic" and estimator.max_norm is None:
+        exists = not any(_separable(estimator, part, part.l1 + part.l2 == 0) for part in problems)
+    return Reference(optimum(*drawn) if exists else np.inf, exists)
+
+
+def _usable(part):
+    """A margin along the other columns would have an objective that overflows."""
+    return np.abs(part.X).max(axis=0) > 1e-150 * np.sqrt(part.l2)
+
+
+def _separable(estimator, part, columns):
+    X = part.X[:, columns]
+    if not X.size:
+        return False
+    X = X - X[0] * estimator.fit_intercept
+    X = X / np.where(X.any(axis=0), np.abs(X).max(axis=0), 1)
+    hard = taut.LinearClassifier("hard_margin", fit_intercept=estimator.fit_intercept)
+    return optimum(hard, X, part.y) < np.inf
+
+
+def judge(drawn, reference, limit=None):
+    estimator, X, y, weights = drawn
+    try:
+        with warnings.catch_warnings(), limit or nullcontext():
+            warnings.simplefilter("error")
+            warnings.simplefilter("ignore", taut.ConvergenceWarning)
+            estimator.fit(X, y, weights)
+    except taut.DataError as error:
+        return Verdict("false" if reference.exists else "refused", str(error))
+    certificate, found = estimator.certificate_, objective(*drawn)
+    # Scores are known only to rounding, but huge coefficients must not hide behind that.
+    low, high = (objective(*drawn, blur=blur) for blur in (-ROUNDING, ROUNDING))
+    most = 1e-6 * objective(*drawn, 0 * estimator.coef_, 0 * estimator.intercept_)
+    if certificate.converged:
+        low, high = max(low, found - most), min(high, found + most)
+    if (
+        estimator.loss == "squared_hinge"
+        and found < 1e-22
+        and not any(part.l2.all() or part.l1.all() for part in parts(*drawn))
+    ):
+        low = 0.0  # Free columns leave every margin within rounding of 1 or beyond.
+    detail = f"{certificate}, recomputed {found:.10g}, CVXPY {reference.objective:.10g}"
+    true = low * (1 - 1e-9) <= certificate.objective <= high * (1 + 1e-9) and (
+        certificate.gap == 1 or low * (1 - certificate.gap - 1e-9) <= reference.objective
+    )
+    if not true or np.hypot.reduce(estimator.coef_, axis=None) > (estimator.max_norm or np.inf) * (1 + 1e-12):
+        return Verdict("false", detail)
+    matched = reference.objective <= (1 + 1e-6) * high
+    return Verdict("certified" if certificate.converged else "unproven", detail, bool(matched))
