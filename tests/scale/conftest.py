@@ -19,7 +19,5 @@ def cluster():
 @pytest.fixture
 def client(cluster):
     """The cluster's client, active for one test."""
-    import dask
-
-    with dask.config.set(scheduler=cluster):
+    with cluster.as_current():
         yield cluster

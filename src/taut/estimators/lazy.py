@@ -36,7 +36,7 @@ def training_rows(estimator: "Estimator", X: Any, y: Any, sample_weight: Any) ->
     """The partitions of a fit. The estimator learns its features' names, and a dataframe's categories."""
     others = _others(estimator, y, sample_weight)
     validate_data(estimator, _outline(X), skip_check_array=True)
-    vars(estimator).pop("_encoding", None)
+    estimator.__dict__.pop("_encoding", None)
     if not is_frame(X) or all(kind.kind in "biuf" for kind in X.dtypes):
         return _numeric_rows(X, others)
     from taut.tables.scattered import learn_scattered_encoding
@@ -117,8 +117,8 @@ def _portable(estimator: "Estimator") -> "Estimator":
     """What predictions need of the estimator as it is now: none of its training rows, nor a later fit."""
     twin = copy.copy(estimator)
     for name in ("cv", "support_", "support_vectors_", "dual_coef_", "slack_", "history_", "_stream"):
-        vars(twin).pop(name, None)
-    vars(twin).pop("feature_names_in_", None)  # The columns are checked once, for all partitions.
+        twin.__dict__.pop(name, None)
+    twin.__dict__.pop("feature_names_in_", None)  # The columns are checked once, for all partitions.
     return twin
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import stats
 
 from taut.errors import DataError
+from taut.forks import require_polars
 from taut.matrix.parallel import using_threads
 from taut.metrics import Groups
 from taut.model import Model
@@ -50,6 +51,7 @@ def summarise(
     """
     import polars as pl
 
+    require_polars()
     names = np.array(["intercept", *(features or model.names)], dtype=object)
     contrasts = model.encoding.contrasts if model.encoding and settings.fit_intercept else []
     shown = np.r_[settings.fit_intercept, np.ones(len(names) - 1, dtype=bool)]
