@@ -14,7 +14,7 @@ from taut.training.settings import Settings
 from taut.training.train import train
 
 # Such a model is only scored, and sampling noise in its score is far above this.
-_FOLD_TOL = 1e-5
+FOLD_TOL = 1e-5
 
 
 def fit_rows(
@@ -24,7 +24,7 @@ def fit_rows(
     if settings.classifies and (y[rows] == y[rows[0]]).all():
         return None
     alpha = None if settings.loss == "hard_margin" else like.alpha
-    settings = replace(settings, alpha=alpha, tol=max(settings.tol, _FOLD_TOL))
+    settings = replace(settings, alpha=alpha, tol=max(settings.tol, FOLD_TOL))
     return train(X, y, settings, weights * np.bincount(rows, minlength=len(y)), start=like).model
 
 
@@ -43,11 +43,11 @@ def out_of_fold(
         features = fold_features(fitted) if fold_features else X
         if (model := fit_rows(features, y, weights, fitted, settings, like)) is not None:
             rows.append(held_out)
-            scores.append(_for_classes(model.decision_function(features[held_out]), model, like.classes))
+            scores.append(for_classes(model.decision_function(features[held_out]), model, like.classes))
     return np.concatenate(rows), np.concatenate(scores)
 
 
-def _for_classes(scores: np.ndarray, model: Model, classes: np.ndarray | None) -> np.ndarray:
+def for_classes(scores: np.ndarray, model: Model, classes: np.ndarray | None) -> np.ndarray:
     """A class that the model lacks gets each row's lowest score."""
     if classes is None or model.classes is None or len(classes) == len(model.classes):
         return scores

@@ -82,7 +82,7 @@ def train(
         task = task_of(X, settings, names) if scattered else Task.of(X, y, settings, sample_weight, names)
         tuning = tune(task, fold_features) if settings.tunes else None
         alpha = tuning.best if tuning else None if settings.alpha is None else float(settings.alpha)
-        found = fit(task, alpha, settings.tol, None if start is None else _solutions(task, start))
+        found = fit(task, alpha, settings.tol, None if start is None else starting_solutions(task, start))
         has_margins = settings.loss in ("hinge", "hard_margin") and not isinstance(task, ScatteredTask)
         support = settle_margins(found) if has_margins else None
         model = found.model()
@@ -103,7 +103,7 @@ def _in_original_units(trained: Trained, exponents: np.ndarray) -> Trained:
     return replace(trained, model=model, support=support)
 
 
-def _solutions(task: Task, start: "Model | Initial") -> list[Solution] | None:
+def starting_solutions(task: Task, start: "Model | Initial") -> list[Solution] | None:
     from taut.training.start import starting_thetas
 
     return [Solution(theta, math.inf) for theta in starting_thetas(task, start) or []] or None
