@@ -10,7 +10,7 @@ import taut
 
 N = 120
 NOISE = np.random.default_rng(0).normal(size=N)
-MONTHS = [dt.date(2015 + i // 12, 1 + i % 12, 1) for i in range(N)]
+MONTHS = [dt.date(1960 + i // 2, 1 + i % 12, 1) for i in range(N)]
 DAYS = [dt.date(2021, 1, 1) + dt.timedelta(5 * i + i % 3) for i in range(N)]
 SERIALS = [(day - dt.date(1899, 12, 30)).days for day in DAYS]
 

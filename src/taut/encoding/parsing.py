@@ -62,7 +62,7 @@ def parse_date(text: str, order: str | None) -> float:
         return _days(datetime.fromisoformat(text))
     except ValueError:
         if short := SHORT_MONTH.fullmatch(text):
-            return _first_match(" ".join(short.groups()), ("%b %y",))
+            return _first_match(f"{short[1]} {19 if short[2] >= '50' else 20}{short[2]}", ("%b %Y",))
         found = _STAMP.fullmatch(text) if len(text) < 50 else None
     if not found:
         return nan
