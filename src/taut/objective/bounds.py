@@ -109,14 +109,15 @@ def _balance(problem: Problem, multipliers: Multipliers, block_rows: int) -> Cal
         return np.maximum(u, 0.0) @ weights, np.maximum(-u, 0.0) @ weights
 
     def class_totals(part: Problem, block: Block) -> tuple:
-        codes, weighted = part.targets[0, block.rows], multipliers(part, block) * part.row_weights(block)
-        return (np.array([np.bincount(codes, row, n_classes) for row in weighted]),)
+        codes, u = part.targets[0, block.rows], multipliers(part, block)
+        weighted = u * part.row_weights(block)
+        return np.array([np.bincount(codes, row, n_classes) for row in weighted]), np.vdot(weighted, u)
 
     if problem.loss.joint:
-        (flows,) = problem.reduce(class_totals, block_rows)
+        flows, force = problem.reduce(class_totals, block_rows)
         excess = flows.sum(axis=1) + tilt
         # A class with next to no multipliers would magnify mere rounding, and upset the free columns.
-        excess *= np.abs(excess).max() > 0.1 * CANCELLED * np.abs(flows).max()
+        excess *= np.abs(excess).max() > 0.9 * CANCELLED * math.sqrt(force * problem.mass)
         factors = 1.0 - np.linalg.lstsq(flows, excess, rcond=1e-13)[0]
         factors = np.maximum(factors / max(factors.max(), 1.0), 0.0)
         return lambda y, u: factors[y]

@@ -30,6 +30,7 @@ def solve_within_ball(
     n_features = first.matrix.n_columns
     is_feature = np.arange(first.matrix.width) < n_features
     tol = min(tol, 1e-12) if is_polished(first) else tol
+    may_diverge = first.free.all() and not term_of(first.loss)
     found: list[Solution] = []
 
     def solve_part(index: int, extra: float) -> Solution:
@@ -39,7 +40,7 @@ def solve_within_ball(
 
     def scaled(index: int, factor: float) -> Solution:
         problem = builders[index]()
-        point = problem.evaluate(found[index].theta * np.where(is_feature, factor, 1.0))
+        point = problem.evaluate(found[index].theta * np.where(is_feature, factor, max(factor, 1.0)))
         lower = allowing_for_rounding(problem, point, 0.0)
         return Solution(point.theta, point.objective, lower, found[index].multipliers)
 
@@ -59,7 +60,7 @@ def solve_within_ball(
             continue
         norm = math.hypot(*(linalg.norm(part.theta[:, :n_features].ravel()) for part in found))
         # Classes that are separated this surely only gain from a longer step the same way.
-        outwards = 0.0 < sum(part.objective for part in found) < 1e-30 * at_zero and not term_of(first.loss)
+        outwards = may_diverge and 0.0 < sum(part.objective for part in found) < 1e-12 * at_zero
         factor = radius / norm if norm > radius or outwards else 1.0
         feasible = each(lambda index, factor=factor: scaled(index, factor), indices)  # type: ignore[misc]
         if (objective := sum(part.objective for part in feasible)) <= best_objective * (1.0 + 1e-15):
@@ -91,7 +92,8 @@ def _next_multiplier(tried: list[tuple[float, float]]) -> float:
     slope = -1.0
     if len(tried) > 1 and at != tried[-2][0]:
         slope = min((miss - tried[-2][1]) / (at - tried[-2][0]), -1e-9)
-    guess = at + min(max(-miss / slope, -5.0), 5.0)
+    stride = max(5.0, abs(at - tried[0][0]))  # On separable classes the norm grows only as the logarithm.
+    guess = at + min(max(-miss / slope, -stride), 5.0)
     low = max((at for at, miss in tried if miss > 0.0), default=-math.inf)
     high = min((at for at, miss in tried if miss < 0.0), default=math.inf)
     crawling = len(tried) > 2 and abs(miss) > 0.5 * abs(tried[-3][1])

@@ -17,6 +17,7 @@ from taut.solvers.gathered import solve_gathered
 from taut.solvers.kinked import solve_kinked
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
 from taut.solvers.moments import solve_from_moments
+from taut.solvers.overlap import refuse_overlap
 from taut.solvers.small import solve_small
 from taut.solvers.smooth import TooSharp, solve_smooth
 from taut.solvers.wide import solve_on_row_span
@@ -25,7 +26,7 @@ from taut.solvers.wide import solve_on_row_span
 POLISHED_SIZE = 50_000
 # Epochs of dual ascent that L-BFGS would be expected to beat.
 _DUAL_EPOCHS = 150
-_TRIAL_EPOCHS, _SUSPECTS = 100, 400
+_TRIAL_EPOCHS = 100
 
 
 def is_polished(problem: Problem) -> bool:
@@ -105,16 +106,9 @@ def _ascend(
     if is_hard(problem) and (start := ascend(problem, None, tol, effort, _TRIAL_EPOCHS)):
         if start.gap <= tol:
             return start
-        _test_the_suspects(problem, start, effort)
+        if start.objective == math.inf:
+            refuse_overlap(problem, start, effort)
     return ascend(problem, start, tol, effort, epochs)
-
-
-def _test_the_suspects(problem: Problem, trial: Solution, effort: Effort) -> None:
-    """Ascent cannot prove classes inseparable, but it heaps its multipliers on the rows that may."""
-    if trial.objective == math.inf and trial.multipliers is not None:
-        sizes = np.abs(trial.multipliers).max(axis=0)
-        rows = np.sort(np.argsort(-sizes)[: min(_SUSPECTS // problem.outputs, np.count_nonzero(sizes))])
-        solve_kinked(problem.take(rows), None, 0.5, effort)
 
 
 def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish: bool) -> float:
@@ -127,6 +121,8 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
     # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
     if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper)):
         return 0
+    if shape.wide and matrix.compiled and not matrix.sparse:
+        return problem.live_rows / 4
     if kinked:
         epochs = (
             20 * (order**3 / 100 + min(problem.live_rows, 10 * order) * order**2 / 100) / pass_cost(problem)

@@ -29,6 +29,9 @@ from taut.solvers.effort import Effort, NoMinimiser, Solution, better_of
 
 _MOST_STEPS = 200
 _PATIENCE = 5
+# A second try's least L2 weight, for an objective and scores of size 1.
+_TETHER = 1e-15
+# Times its rounding error at which a term's error may change its multiplier wholly.
 _DAMPING = 100.0
 # Classes that nothing has separated, and whose hulls come this near, are taken to meet.
 TOUCHING = 1e-8
@@ -46,8 +49,12 @@ def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effo
         if not np.array_equal(even, problem.l2):
             point = measure(problem, interior_point(replace(problem, l2=even), theta, 0.5, effort).theta)
             found = replace(found, theta=point.theta, objective=point.objective)
-    if found.gap > max(tol, 1e-9) and 0.0 < found.objective < math.inf and not effort.exhausted:
-        found = better_of(found, _follow(_Path(problem, found.theta, found.objective), tol, effort))
+    # An optimum many orders of magnitude from the start is reached with few digits left, so start nearer.
+    ceiling = math.inf
+    while found.gap > max(tol, 1e-9) and 0.0 < found.objective < 0.5 * ceiling and not effort.exhausted:
+        ceiling = found.objective
+        start = problem.zeros() if is_hard(problem) else found.theta
+        found = better_of(found, _follow(_Path(problem, start, ceiling), tol, effort))
     return found
 
 
@@ -113,6 +120,11 @@ class _Path:
             self.theta, size = problem.zeros(), 10.0 / (reach * problem.mass)
         self.least_apart = math.inf
         self.unbalanced = 1.0  # What is left of the first multipliers' failure to balance the penalty.
+        l2 = problem.l2
+        if ceiling is not None:  # Too slight to show in a slope, but it keeps θ from sizes that cancel.
+            features = np.arange(len(l2)) < problem.matrix.n_columns
+            held = _TETHER * ceiling * (problem.typical_scales / problem.target_scale) ** 2
+            problem = replace(problem, l2=np.maximum(l2, held * features))
         self.terms = terms = Terms(problem)
         self.systems = Systems(terms)
         self.errors = terms.at_zero + terms.change(self.theta)
@@ -134,7 +146,7 @@ class _Path:
         return float(np.vdot(self.distances * self.prices, self.barrier))
 
     def advance(self) -> bool:
-        problem, terms = self.problem, self.terms
+        problem, terms = self.terms.problem, self.terms
         distances, prices, signs = self.distances, self.prices, self.signs
         pulled = terms.pull(self.u)
         if is_hard(problem):

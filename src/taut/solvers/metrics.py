@@ -242,4 +242,4 @@ def build_metric(
         if rough:
             return Gram(grams, problem, None, 0.0, 1e-8)
         span = span_of(problem, stiffness)
-    return Gram(plan.build(problem, curvature, 1.0, False, span.basis), problem, span)
+    return Gram(plan.build(problem, curvature, 1.0, False, span.basis), problem, span, least_rcond=1e-15)

@@ -174,7 +174,8 @@ def _estimate(stepper: Stepper, tol: float, give_up: bool, warm: bool) -> Soluti
 
 def _crawls(stepper: Stepper, steps: int) -> bool:
     # Under an L1 penalty, a step that changes many signs costs as much as a small interior point solve.
-    dear = stepper.problem.l1 is not None and stepper.problem.live_rows <= 1000 >= stepper.point.theta.size
+    problem = stepper.problem
+    dear = problem.l1 is not None and problem.live_rows <= 1000 and stepper.point.theta.size <= 1000
     return steps > 4 and (_too_sharp(stepper) or steps > (20 if dear else 100))
 
 

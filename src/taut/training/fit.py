@@ -14,6 +14,7 @@ from taut.solvers.ball import solve_within_ball
 from taut.solvers.choose import solve
 from taut.solvers.effort import Effort, NoMinimiser, NotFinite, Solution
 from taut.training.task import Task
+from taut.training.units import tiny_columns
 
 # Below this a gap is rounding, so this is what tol=0 asks for.
 LEAST_TOL = 1e-11
@@ -102,8 +103,19 @@ def fit(
     except NotFinite:
         task.refuse_values()
     except NoMinimiser:
-        raise DataError(_NOT_SEPARABLE if settings.loss == "hard_margin" else _SEPARABLE) from None
+        raise DataError(_no_margin(task) if settings.loss == "hard_margin" else _SEPARABLE) from None
     return Fit(task, alpha, solutions, efforts)
+
+
+def _no_margin(task: Task) -> str:
+    rows = task.sample
+    tiny = tiny_columns(rows.X, np.arange(task.matrix.n_columns), rows.weights)[0]
+    if not len(tiny):
+        return _NOT_SEPARABLE
+    return (
+        f"No hard margin was found, but column {tiny[0]} is so small that a margin along it may be beyond "
+        "floating point. Rescale it or set standardize=True; or use loss='hinge'."
+    )
 
 
 _NOT_SEPARABLE = (

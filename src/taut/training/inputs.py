@@ -50,6 +50,14 @@ def refuse_any_value(X: Any, names: Sequence[str] | None) -> None:
             raise DataError(f"X holds {_describe(values[at])} at {place}. {_remedy(values[at])}")
 
 
+def check_skipped_rows(X: np.ndarray, weights: np.ndarray, names: Sequence[str] | None) -> None:
+    """Some passes skip the rows of weight zero, and so would miss a bad value there."""
+    rows, step = np.flatnonzero(weights == 0.0), (1 << 17) // X.shape[1] + 1
+    for start in range(0, len(rows), step):
+        if not abs(X[rows[start : start + step]].sum(dtype=np.float64)) < LARGEST_VALUE:
+            return refuse_any_value(X, names)
+
+
 def _describe(value: float) -> str:
     return (
         "NaN"

@@ -60,6 +60,8 @@ class Task:
             stored.sum(dtype=np.float64)
         ) < inputs.LARGEST_VALUE:
             inputs.refuse_any_value(X, names)
+        elif stored is X and weights is not None:
+            inputs.check_skipped_rows(X, weights, names)
         task = cls(X, None, targets, centres, classes, None, settings, names).weighted(weights)  # type: ignore[arg-type]
         outputs = len(classes) if classes is not None and len(classes) > 2 else 1
         task.matrix = as_matrix(X, bool(settings.fit_intercept), weights, outputs)
