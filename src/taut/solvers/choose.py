@@ -121,7 +121,7 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
     # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
     if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper)):
         return 0
-    if shape.wide and matrix.compiled and not matrix.sparse:
+    if shape.wide and matrix.compiled and not (matrix.sparse or problem.quadratic):
         return problem.live_rows / 4
     if kinked:
         epochs = (

@@ -19,7 +19,7 @@ from taut.solvers.dual_steps import State, ascend_blocks, ascend_rows, step_rule
 from taut.solvers.effort import Effort, NotFinite, Solution
 
 # The share of a row's norm that the intercept is given.
-_INTERCEPT_SHARE = 0.02
+_INTERCEPT_SHARE, _INTERCEPT_GIVE = 0.02, 30.0
 # No column is given more than this share of what all but the largest few have together.
 _COLUMN_SHARE, _FEW = 0.1, 50
 _LONGEST_WAIT = 32  # Epochs between visits to a row.
@@ -97,6 +97,8 @@ def ascend(
 def _is_promising(problem: Problem, state: State) -> bool:
     """With unbounded multipliers, epochs grow with how far one row can move its own score."""
     term = term_of(problem.loss)
+    if 2 * problem.live_rows < problem.matrix.n_columns and not problem.matrix.sparse:
+        return True  # So many columns keep the rows apart.
     if term is not None and (term.high < math.inf or not term.width):
         return True
     return problem.loss.stiffness * float(state.weights @ state.norms) <= _MOST_PULL * problem.live_rows
@@ -114,6 +116,12 @@ def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
     state.multipliers[:] *= fraction
     state.leeway[:] /= fraction
     state.norms[:] /= fraction
+    if problem.matrix.intercept:
+        leeway = _intercept_leeway(problem, state.norms)
+        earlier.centre[-1] = (
+            state.theta[-1] - (state.theta[-1] - earlier.centre[-1]) * leeway / state.leeway[-1]
+        )
+        state.leeway[-1] = leeway
     return earlier._replace(problem=problem)
 
 
@@ -155,6 +163,19 @@ def _leeway(problem: Problem) -> np.ndarray:
     return np.where(shares > most, most / squares, np.where(leeway < np.inf, leeway, 0.0))
 
 
+def _intercept_leeway(problem: Problem, norms: np.ndarray) -> float:
+    """A share of a row's norm; but under a strong penalty that would hold the intercept back for ever."""
+    if not problem.matrix.intercept:
+        return 0.0
+    usual = float(np.median(norms if problem.weights is None else norms[problem.weights > 0.0]))
+    # How far a score moves for a unit of the loss's derivative.
+    give, term = 1.0 / problem.loss.stiffness, term_of(problem.loss)
+    if term is not None and term.high < math.inf:
+        give += 1.0 if term.low == 0.0 else float(np.ptp(np.quantile(problem.targets, [0.1, 0.9]))) / 4.0
+    least = min(_INTERCEPT_GIVE, 0.1 * problem.live_rows) * give / problem.mass
+    return max(_INTERCEPT_SHARE * usual, least) or norms.mean() or 1.0
+
+
 def _initial_state(problem: Problem) -> State:
     matrix = problem.matrix
     weights = problem.unit * (np.ones(matrix.n_rows) if problem.weights is None else problem.weights)
@@ -162,9 +183,7 @@ def _initial_state(problem: Problem) -> State:
     norms = matrix.row_norms(leeway[:-1])
     if not math.isfinite(norms.sum()):
         raise NotFinite
-    leeway[-1] = matrix.intercept * (
-        _INTERCEPT_SHARE * float(np.median(norms[weights > 0.0])) or norms.mean() or 1.0
-    )
+    leeway[-1] = _intercept_leeway(problem, norms)
     multipliers, theta = np.zeros((matrix.n_rows, problem.outputs)), np.zeros((len(leeway), problem.outputs))
     if problem.tilt is not None:
         theta[: matrix.width] = -leeway[: matrix.width, None] * problem.tilt.T

@@ -1,5 +1,7 @@
 """Minimise a quadratic model plus an L1 penalty: on its Hessian if that is at hand, else on X's columns."""
 
+from itertools import count
+
 import numpy as np
 
 from taut.matrix.parallel import stop_if_cancelled
@@ -8,6 +10,9 @@ from taut.solvers.lasso_steps import Coordinates, Rows, measure_columns, sweep_c
 from taut.solvers.metrics import Factor
 
 _ROUNDS = 30
+# Of a singular Hessian: enough that its inverse keeps some digits as ranks are taken from it.
+_DAMPING = 1e-9
+_LONGEST_WAIT, _FADE, _URGENT = 32, 0.1, 1.0
 
 
 class GramLasso:
@@ -29,37 +34,48 @@ class GramLasso:
             self._settle_signs(slope, x)
         return x
 
-    def _solve(self, used: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    def _factor(self, used: np.ndarray) -> Factor:
         if self._factored is None or not np.array_equal(used, self._factored[0]):
-            self._factored = used, Factor.of(self.hessian.take(used, axis=0).take(used, axis=1), 0.0)
-        return self._factored[1].solve(residual[None])[0]
+            hessian = self.hessian.take(used, axis=0).take(used, axis=1)
+            self._factored = used, Factor.of(hessian, 0.0, least_damping=_DAMPING)
+        return self._factored[1]
 
     def _settle_signs(self, slope: np.ndarray, x: np.ndarray) -> None:
-        """Head for the minimiser with the present signs, dropping coefficients that reach zero."""
-        l1 = self.l1
-        for _ in range(max(10**8 // (int(np.count_nonzero(x)) ** 3 + 10**6), 1)):
-            used = np.flatnonzero((x != 0.0) | (l1 == 0.0))
-            residual, step = slope + l1 * np.sign(x), np.zeros(len(x))
-            step[used] = -self._solve(used, residual[used])
-            reach = np.where((l1 > 0.0) & (x * step < 0.0), -x / step, np.inf)
-            first = min(reach.min(initial=np.inf), 1.0)
-            for length in (1.0, np.sqrt(first), first):
-                change = np.where(reach <= length, -x, length * step)
-                bend = self.hessian @ change
-                if change @ (residual + 0.5 * bend) < 0.0:
-                    break
-            else:
-                return
-            x += change
+        """Head for the minimiser with the present signs, holding each coefficient that reaches zero there."""
+        used = np.flatnonzero((x != 0.0) | (self.l1 == 0.0))
+        factor, l1, moved = self._factor(used), self.l1[used], x[used]
+        residual = slope[used] + l1 * np.sign(moved)
+        step, signs = -factor.solve(residual[None])[0], np.sign(moved) * (l1 > 0.0)
+        # Holding a coefficient takes one rank from the inverse Hessian, so one factorisation serves for all.
+        lost = np.empty((len(used), len(used)))
+        for held in range(len(used) + 1):
+            reach = np.where(signs * step < 0.0, -moved / step, np.inf)
+            if reach.min(initial=np.inf) >= 1.0:
+                moved += step
+                break
+            j, unit = int(reach.argmin()), np.zeros((1, len(used)))
+            moved += reach[j] * step
+            moved[j], signs[j], unit[0, j] = 0.0, 0.0, 1.0
+            column = factor.solve(unit)[0] - lost[:held, j] @ lost[:held]
+            column[(signs == 0.0) & (l1 > 0.0) & (unit[0] == 0.0)] = 0.0
+            if not column[j] > 0.0:
+                break
+            lost[held] = column / np.sqrt(column[j])
+            step = (1.0 - reach[j]) * (step - column * (step[j] / column[j]))
+            step[j] = 0.0
+            stop_if_cancelled()
+        change = np.zeros(len(x))
+        change[used] = moved - x[used]
+        bend = self.hessian @ change
+        if change[used] @ (residual + 0.5 * bend[used]) < 0.0:
+            x[used] = moved
             slope += bend
-            if first == 1.0:
-                return
 
 
 def minimise_on_columns(
     problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: int
-) -> np.ndarray:
-    """The new θ. Each sweep reads the columns of the non-zeros once."""
+) -> tuple[np.ndarray, float]:
+    """The new θ, and its cost in sweeps over all the columns, which is at most `sweeps`."""
     assert problem.l1 is not None
     matrix, theta = problem.matrix, point.theta.copy()
     storage, lines = matrix.by_columns(features)
@@ -67,29 +83,33 @@ def minimise_on_columns(
     outputs, places = (np.ascontiguousarray(index) for index in np.nonzero(wanted))
     columns = features[places]
     start, slope = theta[outputs, columns], point.gradient[outputs, columns]
-    terms = (np.empty(len(start)), np.empty(len(start)), problem.l1[columns], problem.l2[columns])
+    curvature, centre, gains, costs = np.zeros((4, len(start)))
+    terms = (curvature, centre, problem.l1[columns], problem.l2[columns], gains, costs)
     at = Coordinates(lines[places], outputs, start, start.copy(), slope, *terms)
     rows, diagonal = _row_hessians(problem, point)
     totals = diagonal.sum(axis=1)
     total = float(totals[0]) if matrix.intercept and problem.outputs == 1 else np.inf
     measure_columns(storage, at, diagonal, total)
-    everything = np.arange(len(start))
-    first, complete = 0.0, True
-    for sweep in range(sweeps):
+    order = everything = np.arange(len(start))
+    first, work, urgency = 0.0, sweeps * costs.sum(), np.zeros(len(start))
+    for sweep in count(1):
         stop_if_cancelled()
-        order = everything if complete else np.flatnonzero(at.x)
-        drift = point.gradient[0, -1] + rows.own_change[0].sum()
-        gain = sweep_columns(storage, at, rows, order, total, drift)
+        sweep_columns(storage, at, rows, order, total, point.gradient[0, -1] + rows.own_change[0].sum())
+        gain = gains.sum()
         if matrix.intercept and total == np.inf:
             gain += _move_intercepts(theta, point.gradient, rows, totals)
-        first = first or gain
-        if gain <= accuracy * first and complete:
+        first, work = first or gain, work - costs[order].sum() - 2 * len(start) - matrix.n_rows
+        if work <= 0.0 or (gain <= accuracy * first and len(order) == len(start)):
             break
-        complete = gain <= accuracy * first or sweep % 8 == 1
+        # Columns are visited about as often as their gain for each entry deserves.
+        urgency[order] = np.maximum(gains[order] / costs[order], _FADE * urgency[order])
+        wait = sweep & -sweep
+        complete = gain <= accuracy * first or wait >= _LONGEST_WAIT or sweep == 1
+        order = everything if complete else np.flatnonzero(urgency * wait > _URGENT * gain / costs.sum())
     if total < np.inf:
         _move_intercepts(theta, point.gradient, rows, totals)
     theta[outputs, columns] = at.x
-    return theta
+    return theta, sweeps - work / max(costs.sum(), 1.0)
 
 
 def _row_hessians(problem: Problem, point: Point) -> tuple[Rows, np.ndarray]:

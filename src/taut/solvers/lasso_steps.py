@@ -51,6 +51,8 @@ class Coordinates(NamedTuple):
     centre: np.ndarray  # The column's mean. The intercept moves against it, which centres a sparse column.
     l1: np.ndarray
     l2: np.ndarray
+    gains: np.ndarray  # Of the last visit.
+    costs: np.ndarray  # Of a visit, in entries.
 
 
 class Rows(NamedTuple):
@@ -77,6 +79,7 @@ def measure_columns(storage: Any, at: Coordinates, diagonal: np.ndarray, total: 
             i, value = entry(storage, at.lines[c], position)
             sums += weights[i] * value
             squares += weights[i] * value * value
+        at.costs[c] = 10.0 + (stop - start)
         at.centre[c] = sums / total
         at.curvature[c] = max(squares - sums * sums / total, 1e-9 * squares) + at.l2[c]
 
@@ -84,9 +87,8 @@ def measure_columns(storage: Any, at: Coordinates, diagonal: np.ndarray, total: 
 @lean_kernel
 def sweep_columns(
     storage: Any, at: Coordinates, rows: Rows, order: np.ndarray, total: float, drift: float
-) -> float:
-    """Returns the gain. `drift` is the slope that the intercept would have if it stayed put."""
-    gain = 0.0
+) -> None:
+    """`drift` is the slope that the intercept would have if it stayed put."""
     for turn in range(len(order)):
         c = order[turn]
         j, k = at.lines[c], at.outputs[c]
@@ -105,9 +107,9 @@ def sweep_columns(
                 )
         moved = _minimiser(at.x[c], slope, at.curvature[c], at.l1[c])
         change = moved - at.x[c]
+        at.gains[c] = at.curvature[c] * change * change
         if change == 0.0:
             continue
-        gain += at.curvature[c] * change * change
         if moved * at.x[c] > 0.0 and moved * (moved + _OVERSHOOT * change) > 0.0:
             change += _OVERSHOOT * change
             moved = at.x[c] + change
@@ -122,4 +124,3 @@ def sweep_columns(
                 i, value = entry(storage, j, position)
                 rows.left_change[i] += change * value * rows.left[k, i]
                 rows.right_change[i] += change * value * rows.right[k, i]
-    return gain

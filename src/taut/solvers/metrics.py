@@ -29,7 +29,9 @@ class Factor(NamedTuple):
     rcond: float
 
     @classmethod
-    def of(cls, hessian: np.ndarray, least_rcond: float, floor: float = 0.0) -> "Factor":
+    def of(
+        cls, hessian: np.ndarray, least_rcond: float, floor: float = 0.0, least_damping: float = 1e-15
+    ) -> "Factor":
         diagonal = hessian.diagonal() + floor
         scale = (diagonal if diagonal.all() else np.where(diagonal > 0.0, diagonal, np.inf)) ** -0.5
         size, damping, rcond = len(scale), 0.0, 0.0
@@ -43,7 +45,7 @@ class Factor(NamedTuple):
                 rcond = lapack.dpocon(lower, 2.0, uplo="L")[0] if least_rcond else 1.0
             if (not failed and (damping or rcond >= least_rcond)) or damping > size:
                 return cls(lower, scale, rcond)
-            damping = max(100.0 * damping, least_rcond, 1e-15)
+            damping = max(100.0 * damping, least_rcond, least_damping)
         return cls(hessian, scale, 1.0)
 
     def solve(self, rows: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from taut.solvers.orthant import Orthant
 _FIRST_FEATURES = 30
 # Steps after which slow progress earns a Hessian in full precision, whatever it costs.
 _PATIENCE = 20
+_MANY_SWEEPS = 25
 
 
 @dataclass
@@ -43,6 +44,7 @@ class ProximalNewton(Stepper):
         self._part: tuple[Problem, np.ndarray] | None = None  # The last copy of some columns.
         self._cut_short = False
         self._orthant: Orthant | None = None
+        self._sweeps = 0.0  # What coordinate descent last took.
 
     def aim(self) -> None:
         previous, metric = self.decrement, self.metric
@@ -106,10 +108,9 @@ class ProximalNewton(Stepper):
             return
         else:
             self.metric = None
-            sweeps = 10 + 10 * min(self.steps, 100)
-            self._head_for(
-                minimise_on_columns(problem, point, features, min(max(self._accuracy(), 1e-4), 0.03), sweeps)
-            )
+            accuracy, sweeps = min(max(self._accuracy(), 1e-4), 0.03), 10 + 10 * min(self.steps, 100)
+            target, self._sweeps = minimise_on_columns(problem, point, features, accuracy, sweeps)
+            self._head_for(target)
             return
         single = not precise and not part.matrix.gram_is_double
         gram = build(part, curvature_at(part, point), keep, single)[0]
@@ -121,12 +122,10 @@ class ProximalNewton(Stepper):
         self._aim_on_gram()
 
     def _largest_gram(self) -> int:
-        """Sparse columns are cheap to sweep, so their Hessian pays only for the last digits."""
-        if self.problem.scattered:
+        """Columns are cheap to sweep, so a large Hessian pays only once sweeps have become many."""
+        if self.problem.scattered or self._sweeps > _MANY_SWEEPS:
             return 2000
-        if self.problem.matrix.sparse:
-            return 2000 if self._accuracy() < 1e-3 else 400
-        return 1500 // self.problem.outputs
+        return (150 if self.problem.matrix.sparse else 1000) // self.problem.outputs
 
     def _accuracy(self) -> float:
         """How well to solve the model: the better, the nearer the optimum."""
