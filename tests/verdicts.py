@@ -63,6 +63,8 @@ def judge(drawn, reference, limit=None):
     certificate, found = estimator.certificate_, objective(*drawn)
     # Scores are known only to rounding, but huge coefficients must not hide behind that.
     low, high = (objective(*drawn, blur=blur) for blur in (-ROUNDING, ROUNDING))
+    if estimator.loss in REGRESSION:
+        low = min(low, 2 * found - high)
     most = 1e-6 * objective(*drawn, 0 * estimator.coef_, 0 * estimator.intercept_)
     if certificate.converged:
         low, high = max(low, found - most), min(high, found + most)

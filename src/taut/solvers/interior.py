@@ -29,8 +29,9 @@ from taut.solvers.effort import Effort, NoMinimiser, Solution, better_of
 
 _MOST_STEPS = 200
 _PATIENCE = 5
-# A second try's least L2 weight, for an objective and scores of size 1.
-_TETHER = 1e-15
+# A second try's least L2 weight, for an objective and scores of size 1. The first keeps θ from sizes
+# that cancel, and the second is for nearly dependent columns, which need them.
+_TETHERS = (1e-15, 1e-27)
 # Times its rounding error at which a term's error may change its multiplier wholly.
 _DAMPING = 100.0
 # Classes that nothing has separated, and whose hulls come this near, are taken to meet.
@@ -50,17 +51,18 @@ def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effo
             point = measure(problem, interior_point(replace(problem, l2=even), theta, 0.5, effort).theta)
             found = replace(found, theta=point.theta, objective=point.objective)
     # An optimum many orders of magnitude from the start is reached with few digits left, so start nearer.
-    ceiling = math.inf
-    while found.gap > max(tol, 1e-9) and 0.0 < found.objective < 0.5 * ceiling and not effort.exhausted:
-        ceiling = found.objective
-        start = problem.zeros() if is_hard(problem) else found.theta
-        found = better_of(found, _follow(_Path(problem, start, ceiling), tol, effort))
+    for tether in _TETHERS:
+        ceiling = math.inf
+        while found.gap > max(tol, 1e-9) and 0.0 < found.objective < 0.5 * ceiling and not effort.exhausted:
+            ceiling = found.objective
+            start = problem.zeros() if is_hard(problem) else found.theta
+            found = better_of(found, _follow(_Path(problem, start, ceiling, tether), tol, effort))
     return found
 
 
 def _follow(path: "_Path", tol: float, effort: Effort) -> Solution:
     problem, best = path.problem, path.point()
-    lower, multipliers, waited, least_gap = 0.0, path.multipliers(), 0, math.inf
+    lower, highest, multipliers, waited, least_gap = 0.0, 0.0, path.multipliers(), 0, math.inf
     for step in range(_MOST_STEPS):
         spent = effort.exhausted or step == _MOST_STEPS - 1 or path.slackness() < 1e-60 * path.first_slackness
         last = spent or not path.advance()
@@ -84,11 +86,9 @@ def _follow(path: "_Path", tol: float, effort: Effort) -> Solution:
         point = sparse if is_sparse else point
         best = point if point.objective <= (1.0 + goal) * best.objective else best
         u = path.multipliers()
-        bound = allowing_for_rounding(
-            problem, best, lower_bound(problem, dual_plane(problem, point.theta, held(u)))
-        )
-        if bound >= lower:
-            lower, multipliers = bound, u
+        if (bound := lower_bound(problem, dual_plane(problem, point.theta, held(u)))) >= highest:
+            highest, multipliers = bound, u
+        lower = allowing_for_rounding(problem, best, highest)
         gap = best.objective - lower
         waited, least_gap = (0, gap) if gap < 0.7 * least_gap else (waited + bool(near), least_gap)
         if last or (is_sparse and gap <= goal * best.objective < math.inf) or waited >= _PATIENCE:
@@ -109,7 +109,9 @@ def _separated_freely(problem: Problem, path: "_Path") -> Point | None:
 class _Path:
     """The iterate. Distances and prices have a row for the low walls and one for the high."""
 
-    def __init__(self, problem: Problem, theta: np.ndarray, ceiling: float | None = None) -> None:
+    def __init__(
+        self, problem: Problem, theta: np.ndarray, ceiling: float | None = None, tether: float = 0.0
+    ) -> None:
         """A second try knows a `ceiling` on the optimum, and starts with multipliers of its size."""
         self.problem, self.theta, size = problem, theta, 0.5
         self.margin = np.float64(1.0)  # The unit of the errors.
@@ -121,10 +123,10 @@ class _Path:
         self.least_apart = math.inf
         self.unbalanced = 1.0  # What is left of the first multipliers' failure to balance the penalty.
         l2 = problem.l2
-        if ceiling is not None:  # Too slight to show in a slope, but it keeps θ from sizes that cancel.
+        if ceiling is not None:
             features = np.arange(len(l2)) < problem.matrix.n_columns
-            held = _TETHER * ceiling * (problem.typical_scales / problem.target_scale) ** 2
-            problem = replace(problem, l2=np.maximum(l2, held * features))
+            least = tether * ceiling * (problem.typical_scales / problem.target_scale) ** 2
+            problem = replace(problem, l2=np.maximum(l2, least * features))
         self.terms = terms = Terms(problem)
         self.systems = Systems(terms)
         self.errors = terms.at_zero + terms.change(self.theta)

@@ -62,8 +62,9 @@ def scaled(X: Any, exponents: np.ndarray) -> Any:
     """A copy of X with each column times its power of two."""
     X = inputs.checked_features(X)
     inputs.refuse_any_value(X, None)
-    copy = X.copy() if isinstance(X, np.ndarray) else X.tocsr(copy=True)
-    values, powers = (copy, exponents) if isinstance(X, np.ndarray) else (copy.data, exponents[copy.indices])
+    copy: Any = X.copy() if isinstance(X, np.ndarray) else X.tocsr(copy=True)
+    dense = isinstance(X, np.ndarray)
+    values, powers = (copy, exponents) if dense else (copy.data, exponents[copy.indices])
     # Only rows of weight zero can reach the limit.
     np.clip(np.ldexp(values, powers), -inputs.LARGEST_VALUE, inputs.LARGEST_VALUE, out=values)
     return copy
