@@ -1,4 +1,4 @@
-"""Wild scales, tiny entries and slight penalties: a seeded share of `benchmarks.fuzz`, and each kind alone."""
+"""Wild scales, tiny entries and slight penalties: a share of `benchmarks.fuzz`, and each kind alone."""
 
 import numpy as np
 import pytest

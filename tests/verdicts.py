@@ -32,7 +32,7 @@ def reference_for(drawn):
     if estimator.loss == "hard_margin":
         exists = all(_separable(estimator, part, _usable(part)) for part in problems)
     elif estimator.loss == "logistic" and estimator.max_norm is None:
-        exists = not any(_separable(estimator, part, part.l1 + part.l2 == 0) for part in problems)
+        exists = not any(_separable(estimator, part, part.l1 + part.l2 == 0, True) for part in problems)
     return Reference(optimum(*drawn) if exists else np.inf, exists)
 
 
@@ -41,12 +41,15 @@ def _usable(part):
     return np.abs(part.X).max(axis=0) > 1e-150 * np.sqrt(part.l2)
 
 
-def _separable(estimator, part, columns):
+def _separable(estimator, part, columns, whiten=False):
     X = part.X[:, columns]
     if not X.size:
         return False
     X = X - X[0] * estimator.fit_intercept
     X = X / np.where(X.any(axis=0), np.abs(X).max(axis=0), 1)
+    if whiten:  # Nearly dependent columns can hide a margin from CVXPY.
+        axes, sizes, _ = np.linalg.svd(X.astype(float), full_matrices=False)
+        X = axes * (sizes > 1e-9 * sizes[0])
     hard = taut.LinearClassifier("hard_margin", fit_intercept=estimator.fit_intercept)
     return optimum(hard, X, part.y) < np.inf
 

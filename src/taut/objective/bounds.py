@@ -178,9 +178,12 @@ def data_blur(problem: Problem, theta: np.ndarray) -> float:
 
 def residual_floor(problem: Problem, point: Point) -> float:
     """The data term of residuals that are no more than rounding."""
-    # Huge coefficients that cancel must not pass a poor fit off as exact.
-    blur = min(data_blur(problem, point.theta), _MOST_BLUR * problem.target_scale)
-    return blur * math.sqrt(point.force) * problem.mass * (problem.tilt is None)
+    blur = data_blur(problem, point.theta)
+    pull = math.sqrt(point.force) * problem.mass * (problem.tilt is None)
+    if point.objective - problem.penalty(point.theta) <= blur * pull:
+        # Huge coefficients that cancel must not pass a poor fit off as exact.
+        blur = min(blur, _MOST_BLUR * problem.target_scale)
+    return blur * pull
 
 
 def allowing_for_rounding(problem: Problem, point: Point, lower: float) -> float:

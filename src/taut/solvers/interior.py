@@ -49,6 +49,8 @@ def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effo
         even = np.where(problem.free, 0.0, np.where(problem.scales > 0.0, problem.scales, 1.0) ** 2)
         if not np.array_equal(even, problem.l2):
             point = measure(problem, interior_point(replace(problem, l2=even), theta, 0.5, effort).theta)
+            if problem.penalty(point.theta) == math.inf:  # The margin lies along a tiny column.
+                raise NoMinimiser
             found = replace(found, theta=point.theta, objective=point.objective)
     # An optimum many orders of magnitude from the start is reached with few digits left, so start nearer.
     for tether in _TETHERS:

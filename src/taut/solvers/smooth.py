@@ -182,7 +182,8 @@ def _crawls(stepper: Stepper, steps: int) -> bool:
 def _conclude(stepper: Stepper, lower: float, measured: Problem, polish: bool) -> Solution:
     point, theta = stepper.point, stepper.point.theta
     lower = allowing_for_rounding(measured, point, lower)
-    if polish and (stepper.decrement <= 1e-17 * point.objective or lower == point.objective):
+    exact = lower == point.objective and stepper.problem.quadratic
+    if polish and (stepper.decrement <= 1e-17 * point.objective or exact):
         theta = theta + stepper.direction  # Too small for the objective to notice, but not the coefficients.
     return Solution(theta, point.objective, lower, None, stepper.metric, stepper)
 

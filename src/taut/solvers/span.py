@@ -101,7 +101,7 @@ def _independent_directions(problem: Problem, triangle: np.ndarray) -> np.ndarra
         l2 = problem.l2[:n_features]
         # Only least squares promises the least norm. Other free columns share alike, whatever their units.
         slight = np.ones(n_features) if problem.quadratic and not l2.any() else noise
-        slight = slight * np.min(1e-12 * np.sqrt(l2) / slight, where=l2 > 0.0, initial=1.0 / slight.max())
+        slight = slight * np.min(1e-9 * np.sqrt(l2) / slight, where=l2 > 0.0, initial=1.0 / slight.max())
         leeway = 1.0 / np.where(l2 > 0.0, np.sqrt(l2), slight)
         effects *= (noise * leeway)[:, None]
         directions[:n_features, :rank] = leeway[:, None] * graded_qr(effects)[0]
