@@ -13,7 +13,6 @@ import pytest
 
 import taut
 from taut.cli import main
-from taut.tables import delimited
 
 
 @pytest.fixture
@@ -77,17 +76,16 @@ def test_a_sample_prints_scores_certificate_and_effects(run):
     assert all(part in out for part in ["setosa", "accuracy", "baseline", "Certificate: converged", "petal"])
 
 
-def test_predict_streams_one_row_for_each_and_counts_once(run, orders, priced, monkeypatch):
-    monkeypatch.setattr(delimited, "BATCH_CHARS", 2000)
+def test_predict_streams_one_row_for_each_and_counts_once(run, orders, priced):
     rows = orders.with_columns(pl.col("region").replace("South", "Mars"))
-    rows = pl.concat([rows[:7], rows.clear(1), rows[7:]])
+    rows = pl.concat([rows[:7], rows.clear(1), rows[7:], rows, rows])
     rows.write_csv("new.csv")
-    code, _, err = run("predict price.taut new.csv -o out.csv")
+    code, _, err = run("predict price.taut new.csv -o out.csv --memory 100K")
     assert code == 0
     np.testing.assert_allclose(
         pl.read_csv("out.csv")["prediction"], priced.model.decision_function(rows, taut.encoding.Tally())
     )
-    assert f"{(orders['region'] == 'South').sum() + 1} in 'region'" in err
+    assert f"{3 * (orders['region'] == 'South').sum() + 1} in 'region'" in err
     assert run("predict price.taut new.csv -q")[2] == ""
 
 

@@ -17,10 +17,12 @@ from taut.cli.options import (
     Group,
     Header,
     Json,
+    Memory,
     Missing,
     ModelFile,
     NotMissing,
     Quiet,
+    Scheduler,
     Separator,
     Sheet,
     TextEncoding,
@@ -164,6 +166,8 @@ def fit(
     encoding: TextEncoding = None,
     header: Header = None,
     sheet: Sheet = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
@@ -174,6 +178,7 @@ def fit(
       taut fit census.csv.gz --target income -o income.taut --report income.html
       taut fit visits.csv --target cost --group patient --summary
       taut fit sales.xlsx --target revenue --loss huber --role store=category
+      taut fit clicks/ --target bought --memory 2GB
       taut fit train.svm --test test.svm --loss hinge --json
     """
     for path in (output, report):
@@ -187,6 +192,8 @@ def fit(
         "time": time,
         "nested": nested,
         "refit": refit,
+        "memory": memory,
+        "scheduler": scheduler,
         "task": task,
         "loss": loss and parse_losses(loss),
         "degree": whole_or_word(degree),
@@ -232,12 +239,14 @@ def predict(
     proba: Annotated[bool, Option("--proba", help="Add each class's probability, as p_<class>.")] = False,
     keep: Annotated[list[str] | None, option("COL", "Copy a column to the output (repeatable).")] = None,
     output: Annotated[
-        str | None, option("FILE", "Write here instead of standard output.", "--output", "-o")
+        str | None, option("FILE", "Write here; as Parquet if it ends in .parquet.", "--output", "-o")
     ] = None,
     separator: Separator = None,
     encoding: TextEncoding = None,
     header: Header = None,
     sheet: Sheet = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     quiet: Quiet = False,
 ) -> None:
     """Write a prediction for each row, as CSV.
@@ -248,18 +257,21 @@ def predict(
       cat people.csv | taut predict income.taut -
     """
     from taut.model.atomic import replacing
-    from taut.report import prediction_csv
+    from taut.report import as_csv, prediction_frames, write_parquet
     from taut.tables import Reading
 
     _check_output(output, data, model)
     notes: list[str] = []
     reading = Reading(**layout(separator, encoding, header, sheet))
-    parts = prediction_csv(taut.load(model), data, reading, proba, keep or [], notes)
+    frames = prediction_frames(taut.load(model), data, reading, proba, keep or [], notes, memory, scheduler)
     if output:
         with console.working("Predicting", quiet), replacing(output) as stream:
-            stream.writelines(part.encode() for part in parts)
+            if output.lower().endswith((".parquet", ".pq")):
+                write_parquet(frames, stream)
+            else:
+                stream.writelines(part.encode() for part in as_csv(frames))
     else:
-        console.show_csv(parts)
+        console.show_csv(as_csv(frames))
     console.say("warning", [] if quiet else notes)
 
 
@@ -278,6 +290,8 @@ def evaluate(
     encoding: TextEncoding = None,
     header: Header = None,
     sheet: Sheet = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
@@ -294,6 +308,8 @@ def evaluate(
             target,
             weight=weight,
             group=group,
+            memory=memory,
+            scheduler=scheduler,
             missing=missing or (),
             not_missing=not_missing or (),
             **layout(separator, encoding, header, sheet),
@@ -321,7 +337,7 @@ def _check_output(output: str | None, *sources: Any) -> None:
     from taut.tables import expand_paths
 
     if output is not None:
-        inputs: list[Any] = [path for source in sources for path in expand_paths(source)]
+        inputs: list[Any] = [path for source in sources for path in expand_paths(source, False)]
         check_output(output, inputs + ([sys.stdin.fileno()] if "-" in sources else []))
 
 

@@ -15,8 +15,8 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, Parquet, Excel, JSON Lines, LIBSVM or .npz file, gzipped or not; a quoted glob; "
-        "- for standard input; or sample:NAME (breast_cancer, diabetes, digits, iris, wine).",
+        help="A CSV, Parquet, Excel, JSON Lines, LIBSVM or .npz file, gzipped or not; a folder; "
+        "a quoted glob; - for standard input; or sample:NAME (breast_cancer, diabetes, digits, iris, wine).",
     ),
 ]
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file written by taut fit -o.")]
@@ -29,6 +29,13 @@ TextEncoding = Annotated[str | None, option("NAME", "The text encoding. Default:
 Header = Annotated[int | None, option("ROW", "The header's row, from 1; 0 for none. Default: detected.")]
 Missing = Annotated[list[str] | None, option("VALUE", "A further value that means none (repeatable).")]
 NotMissing = Annotated[list[str] | None, option("VALUE", "A value such as -999 or NA that is real.")]
+Memory = Annotated[
+    str | None,
+    option("SIZE", "A budget such as 2GB; larger data is streamed. Default: a third of the machine's."),
+]
+Scheduler = Annotated[
+    str | None, option("ADDRESS", "Run on this Dask cluster, whose workers read the files.")
+]
 Sheet = Annotated[str | None, option("NAME", "The workbook's sheet. Default: the one with the columns.")]
 
 

@@ -2,7 +2,7 @@
 
 from taut.evaluation.curves import BiasVariance, LearningCurve, bias_variance, learning_curve
 from taut.evaluation.effects import Effect, feature_spread, largest_effects
-from taut.evaluation.forecasts import Forecast, Truth, error_metric, notes_on_classes
+from taut.evaluation.forecasts import Attendance, Forecast, Truth, error_metric
 from taut.evaluation.leaks import count_repeats, find_giveaways, find_overlap, hash_rows
 from taut.evaluation.results import Method, Results, Standing, baseline_of, standings
 from taut.evaluation.splits import FOLDS, Folds, Layout, hold_out
@@ -10,6 +10,7 @@ from taut.evaluation.verdict import Verdict, judge
 
 __all__ = [
     "FOLDS",
+    "Attendance",
     "BiasVariance",
     "Effect",
     "Folds",
@@ -33,6 +34,5 @@ __all__ = [
     "judge",
     "largest_effects",
     "learning_curve",
-    "notes_on_classes",
     "standings",
 ]

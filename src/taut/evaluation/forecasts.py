@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,19 @@ class Forecast:
         columns = [[getattr(part, field.name) for part in parts] for field in fields(cls)]
         joined: list[Any] = [None if any(x is None for x in c) else np.concatenate(c) for c in columns]
         return cls(*joined)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.truth)
+
+    @property
+    def units(self) -> Groups:
+        """The groups of the entries of a score's `influence`."""
+        return self.groups
+
+    @property
+    def in_one_group(self) -> bool:
+        return self.groups is not None and np.ptp(self.groups) == 0
 
     @property
     def known(self) -> np.ndarray:
@@ -128,19 +141,41 @@ class Truth:
         return np.array([places.get(label, -1) for label in distinct.tolist()], dtype=np.intp)[inverse]
 
 
-def notes_on_classes(forecast: Forecast, y: np.ndarray, classes: np.ndarray) -> list[str]:
-    """What the test rows, whose labels are `y`, cannot show."""
-    notes, unseen = [], y[~forecast.known]
-    if len(unseen):
-        example = unseen.tolist()[0]
-        problem = f"{len(unseen):,} test rows are of a class that training never saw, such as {example!r}."
-        if np.mean(forecast.truth < 0) > 0.5:
-            known = ", ".join(map(repr, classes[:10].tolist()))
-            raise DataError(f"{problem} Spell the classes as in training: {known}.")
-        notes.append(f"{problem} They count as errors in the accuracy, and are left out of the other scores.")
-    if absent := np.delete(classes, forecast.truth[forecast.truth >= 0]).tolist():
-        notes.append(f"The scores say nothing of classes that no test row has: {listed(absent, 8)}.")
-    return notes
+class Attendance(NamedTuple):
+    """Test rows by class, the last being those of no class; and those that the model did not know."""
+
+    by_class: np.ndarray
+    unknown: int
+    example: Any
+
+    @classmethod
+    def of(cls, forecast: Forecast, y: np.ndarray, n_classes: int) -> "Attendance":
+        """`y` holds the rows' labels."""
+        unknown = y[~forecast.known]
+        by_class = np.bincount(forecast.truth % (n_classes + 1), minlength=n_classes + 1)
+        return cls(by_class, len(unknown), unknown[:1].tolist())
+
+    def joined(self, other: "Attendance") -> "Attendance":
+        example = self.example or other.example
+        return Attendance(self.by_class + other.by_class, self.unknown + other.unknown, example)
+
+    def notes(self, classes: np.ndarray) -> list[str]:
+        """What the test rows cannot show."""
+        notes = []
+        if self.unknown:
+            example = self.example[0]
+            problem = (
+                f"{self.unknown:,} test rows are of a class that training never saw, such as {example!r}."
+            )
+            if self.by_class[-1] > self.by_class.sum() / 2:
+                known = ", ".join(map(repr, classes[:10].tolist()))
+                raise DataError(f"{problem} Spell the classes as in training: {known}.")
+            notes.append(
+                f"{problem} They count as errors in the accuracy, and are left out of the other scores."
+            )
+        if absent := classes[self.by_class[:-1] == 0].tolist():
+            notes.append(f"The scores say nothing of classes that no test row has: {listed(absent, 8)}.")
+        return notes
 
 
 def error_metric(model: Model) -> str:

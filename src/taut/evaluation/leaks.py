@@ -1,6 +1,7 @@
 """Signs that a test score is better than new data will bear out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
 
 import numpy as np
 
@@ -61,8 +62,14 @@ def hash_rows(encoding: Encoding, fetch: Fetch, y: np.ndarray) -> np.ndarray:
 
 def _bits(column: Column) -> np.ndarray:
     if isinstance(column, Cells):
-        return np.array([hash(spelling(cell)) for cell in column.values]).view(np.uint64)[column.codes]
-    return column.view(np.uint64)
+        return digests(map(spelling, column.values)).view(np.uint64)[column.codes]
+    return np.where(np.isnan(column), np.nan, column).view(np.uint64)  # NaN has many bit patterns.
+
+
+def digests(texts: Iterable[str]) -> np.ndarray:
+    """A number for each text, which unlike Python's own hash is the same in every process."""
+    hashed = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(hashed), "<i8")
 
 
 def count_repeats(train: np.ndarray, test: np.ndarray) -> int:
@@ -73,18 +80,22 @@ def count_repeats(train: np.ndarray, test: np.ndarray) -> int:
 
 def find_overlap(training: Layout, later: Layout, which: str) -> list[str]:
     """Warnings about given validation or test rows that break the rule of groups or of time."""
-    notes = []
-    groups, times = later.groups, later.times
-    if (
-        groups is not None
-        and training.groups is not None
-        and (count := np.isin(groups, training.groups).sum())
-    ):
-        notes.append(
-            f"{count:,} {which} rows are in groups that training has too, which flatters their score."
-        )
-    if times is not None and training.times is not None and (count := (times <= training.times.max()).sum()):
-        notes.append(
-            f"{count:,} {which} rows are no later than the training rows, which flatters their score."
-        )
-    return notes
+    return describe_overlap(*count_overlap(training, later), which)
+
+
+def count_overlap(training: Layout, later: Layout) -> tuple[int, int]:
+    """The `later` rows that are in a group of training, and those that are no later than it."""
+    shared = early = 0
+    if later.groups is not None and training.groups is not None:
+        shared = int(np.isin(later.groups, training.groups).sum())
+    if later.times is not None and training.times is not None:
+        early = int((later.times <= training.times.max()).sum())
+    return shared, early
+
+
+def describe_overlap(shared: int, early: int, which: str, least: str = "") -> list[str]:
+    faults = {
+        f"{least}{shared:,} {which} rows are in groups that training has too": shared,
+        f"{early:,} {which} rows are no later than the training rows": early,
+    }
+    return [f"{fault}, which flatters their score." for fault, count in faults.items() if count]

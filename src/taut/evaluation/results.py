@@ -112,6 +112,10 @@ def standings(
     ]
 
 
+def baseline_quantile(settings: "Settings") -> float | None:
+    return {"absolute": 0.5, "quantile": settings.quantile}.get(settings.loss)
+
+
 def baseline_of(
     y: np.ndarray, weights: np.ndarray, classes: np.ndarray | None, settings: "Settings"
 ) -> list[float]:
@@ -120,6 +124,6 @@ def baseline_of(
         labels, codes = np.unique(y, return_inverse=True)
         totals = np.bincount(codes, weights)[np.isin(labels, classes)]  # A class of weight 0 is not fitted.
         return (totals / totals.sum()).tolist()
-    if quantile := {"absolute": 0.5, "quantile": settings.quantile}.get(settings.loss):
+    if quantile := baseline_quantile(settings):
         return [float(np.quantile(y, quantile, weights=weights, method="inverted_cdf"))]
     return [float(np.average(y, weights=weights))]

@@ -11,7 +11,7 @@ from taut.metrics import Groups
 
 FOLDS = 5
 # Errors close in time are alike, so intervals take this many periods as their observations.
-_PERIODS = 20
+PERIODS = 20
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,7 @@ class Layout:
     @property
     def clusters(self) -> Groups:
         """The units that intervals take as independent."""
-        return (
-            self.groups if self.groups is not None or self.times is None else _periods(self.times, _PERIODS)
-        )
+        return self.groups if self.groups is not None or self.times is None else _periods(self.times, PERIODS)
 
     def most_folds(self, n_rows: int) -> tuple[int, str]:
         """How many folds there can be, and what limits them."""
@@ -107,6 +105,12 @@ def hold_out(
     if codes is not None and not layout:  # A class's only row is for training.
         held_out &= np.bincount(codes)[codes] > 1
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+
+def period_edges(times: np.ndarray, count: int) -> np.ndarray:
+    """Where each of up to `count` periods of about as many rows begins, but for the first."""
+    times = np.sort(times)
+    return times[1:][np.diff(_periods(times, count)) > 0]
 
 
 def _periods(times: np.ndarray, count: int) -> np.ndarray:

@@ -37,7 +37,7 @@ def judge(
     seen, new, trivial = scores
     if seen is None or new is None or trivial is None:
         return None
-    lead = difference(trivial, new, test.groups)
+    lead = difference(trivial, new, test.units)
     # The gap closes from both sides as rows are added, so it shows what more of them can gain.
     gap = new.value - seen.value if seen.value < new.low and new.value > 0.01 * trivial.value else 0.0
     crowded = model.coef.shape[1] > model.origin.n_rows / 10 and new.value > 0.01 * trivial.value

@@ -1,14 +1,17 @@
-"""Predictions as CSV, a batch at a time, so that the input may be larger than memory."""
+"""Predictions as CSV or Parquet, a batch at a time, so that the input may be larger than memory."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import IO, Any
 
 import numpy as np
 
 from taut.encoding import Tally, describe_tally
-from taut.errors import UsageError
+from taut.errors import DataError, UsageError
 from taut.model import Model
 from taut.tables import Reading, Table, read_batches
+from taut.tables.batches import BATCH_BYTES
+from taut.tables.budget import budget_of
 from taut.tables.table import unique_names
 
 # What a spreadsheet would run as a formula. A signed number is harmless, and stays a number.
@@ -16,34 +19,87 @@ _FORMULA = r"^\s*[-+=@]."
 _SIGNED_NUMBER = r"^\s*[-+][\d.,]+([eE][-+]?\d+)?\s*$"
 
 
-def prediction_csv(
-    model: Model, data: Any, reading: Reading, proba: bool, keep: Sequence[str], notes: list[str]
-) -> Iterator[str]:
-    """The `keep` columns, `prediction` and, if `proba`, a `p_<class>` for each class."""
+def prediction_frames(
+    model: Model,
+    data: Any,
+    reading: Reading,
+    proba: bool,
+    keep: Sequence[str],
+    notes: list[str],
+    memory: Any = None,
+    scheduler: Any = None,
+) -> Iterator[Any]:
+    """The `keep` columns, `prediction` and, if `proba`, a `p_<class>` for each class, as polars frames."""
+    budget, tally = budget_of(memory), Tally()
+    expected, predicted = [*keep, *model.columns], partial(_predicted, model, proba, keep)
+    if scheduler is None:
+        results: Iterator[Any] = map(
+            predicted, read_batches(data, reading, expected, min(BATCH_BYTES, budget // 16))
+        )
+    else:
+        results = _on_workers(predicted, data, reading, expected, budget, scheduler)
+    for frame, own_notes, own_tally in results:
+        notes += own_notes
+        tally += own_tally
+        yield frame
+    notes += describe_tally(tally)
+
+
+def as_csv(frames: Iterator[Any]) -> Iterator[str]:
+    import polars as pl
+
+    for number, frame in enumerate(frames):
+        header, columns = _as_text(pl.Series(frame.columns)), map(_as_text, frame.get_columns())
+        yield pl.DataFrame(dict(zip(header, columns, strict=True))).write_csv(include_header=number == 0)
+
+
+def write_parquet(frames: Iterator[Any], stream: IO[bytes]) -> None:
+    """polars appends to a file only from within a query. The frames wait on disk, where it can fetch them."""
+    import polars as pl
+    from polars.io.plugins import register_io_source
+
+    from taut.partitions.spool import Spool
+
+    spool, loads, blank = Spool(0), [], pl.DataFrame()
+    for frame in frames:
+        try:
+            blank = pl.concat([blank, frame.clear()], how="diagonal_relaxed")
+        except pl.exceptions.PolarsError as error:
+            raise DataError(f"The kept columns differ in type between files: {error}") from None
+        loads.append(spool.put(frame))
+    rows = register_io_source(
+        lambda *_: (load().cast(dict(blank.schema)) for load in loads), schema=blank.schema
+    )
+    rows.sink_parquet(stream)
+
+
+def _on_workers(
+    predicted: Callable, data: Any, reading: Reading, expected: Sequence[str], budget: int, scheduler: Any
+) -> Iterator[Any]:
+    from taut.tables.home import Home
+
+    home = Home(budget, scheduler)
+    yield from home.open(data, {}, reading, expected)[0].stream(lambda _, part: predicted(part[0]))
+
+
+def _predicted(model: Model, proba: bool, keep: Sequence[str], batch: Any) -> tuple[Any, list[str], Tally]:
     import polars as pl
 
     tally = Tally()
-    expected = [*keep, *model.columns]
-    for number, batch in enumerate(read_batches(data, reading, expected)):
-        notes += batch.notes
-        scores = model.decision_function(batch, tally)
-        predictions = model.predictions_from(scores)
-        if predictions.ndim == 1:
-            names, columns = ["prediction"], [predictions]
-        else:
-            names, columns = [f"prediction_{k + 1}" for k in range(scores.shape[1])], list(predictions.T)
-        if proba:
-            columns += list(np.exp(model.log_probabilities_from(scores)).T)
-            names += [f"p_{label}" for label in np.asarray(model.classes).tolist()]
-        kept = [_kept(batch, name) for name in keep]
-        # Ours are named first, so that a kept column of the same name is the one to be renamed.
-        names = unique_names([*names, *keep])
-        header = _as_text(pl.Series(names[len(columns) :] + names[: len(columns)]))
-        series = [*kept, *map(pl.Series, columns)]
-        yield pl.DataFrame(dict(zip(header, map(_as_text, series), strict=True))).write_csv(
-            include_header=number == 0
-        )
-    notes += describe_tally(tally)
+    scores = model.decision_function(batch, tally)
+    predictions = model.predictions_from(scores)
+    if predictions.ndim == 1:
+        names, columns = ["prediction"], [predictions]
+    else:
+        names, columns = [f"prediction_{k + 1}" for k in range(scores.shape[1])], list(predictions.T)
+    if proba:
+        columns += list(np.exp(model.log_probabilities_from(scores)).T)
+        names += [f"p_{label}" for label in np.asarray(model.classes).tolist()]
+    # Ours are named first, so that a kept column of the same name is the one to be renamed.
+    names = unique_names([*names, *keep])
+    series = [*(_kept(batch, name) for name in keep), *map(pl.Series, columns)]
+    header = names[len(columns) :] + names[: len(columns)]
+    return pl.DataFrame(dict(zip(header, series, strict=True))), batch.notes, tally
 
 
 def _kept(batch: Any, name: str) -> Any:

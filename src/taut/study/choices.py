@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from taut.encoding.cells import level_key, spelling
 from taut.errors import DataError, UsageError
 from taut.study.features import Features
 from taut.tables.options import MAX_CLASSES
+from taut.tables.targets import infer_task
 from taut.training import Settings, train
 
 DEFAULT_LOSS = {"regression": "squared", "classification": "logistic"}
@@ -58,33 +59,41 @@ def implied_task(task: str | None, loss: str | None, options: Mapping[str, Any])
     return by_loss
 
 
+class Outcome(NamedTuple):
+    """The task, the type that it needs of the target, and its classes if it has any."""
+
+    task: str
+    dtype: np.dtype
+    classes: np.ndarray | None
+
+
 def checked_target(
-    y: np.ndarray, task: str, tested: bool
-) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-    """`y` as the task needs it, and for classification the classes and each row's place among them."""
-    if tested and len(y) < FEWEST_ROWS:
+    values: np.ndarray, counts: np.ndarray, n_rows: int, task: str | None, named: bool, tested: bool
+) -> Outcome:
+    """Given the target's distinct `values` and their `counts`. Of very many, both ends will do."""
+    if tested and n_rows < FEWEST_ROWS:
         raise DataError(
-            f"Only {len(y)} rows have a target, and training and testing need {FEWEST_ROWS}. "
+            f"Only {n_rows} rows have a target, and training and testing need {FEWEST_ROWS}. "
             "To fit without testing, use taut.LinearRegressor or taut.LinearClassifier."
         )
+    task, example = task or infer_task(values, counts, 10 if named else 100), values[:1].tolist()[0]
     if task == "regression":
-        if y.dtype.kind not in "biuf":
-            raise DataError(f"Regression needs numbers, but the target holds {y[:1].tolist()[0]!r}.")
-        if y.min() == y.max():
-            raise DataError(f"The target is {y[0]:g} in every row, so there is nothing to predict.")
-        return y.astype(float), None, None
-    if y.dtype.kind == "f" and np.array_equal(y, y.round().clip(-(2**53), 2**53)):
-        y = y.astype(np.int64)
-    classes, codes = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise DataError(f"The target has one class, {classes.tolist()[0]!r}, so there is nothing to predict.")
-    if len(classes) > min(MAX_CLASSES, max(2, len(y) / 2)):
+        if values.dtype.kind not in "biuf":
+            raise DataError(f"Regression needs numbers, but the target holds {example!r}.")
+        if len(values) == 1:
+            raise DataError(f"The target is {example:g} in every row, so there is nothing to predict.")
+        return Outcome(task, np.dtype(float), None)
+    if values.dtype.kind == "f" and np.array_equal(values, values.round().clip(-(2**53), 2**53)):
+        values, example = values.astype(np.int64), int(example)
+    if len(values) < 2:
+        raise DataError(f"The target has one class, {example!r}, so there is nothing to predict.")
+    if len(values) > min(MAX_CLASSES, max(2, n_rows / 2)):
         raise DataError(
-            f"The target has {len(classes):,} different values, such as {classes.tolist()[0]!r}, in "
-            f"{len(y):,} rows. The limit is {MAX_CLASSES:,} classes, with two rows each on average. "
-            "For numbers, give --task regression."
+            f"The target has {'over ' * bool(counts.sum() < n_rows)}{len(values):,} different values, "
+            f"such as {example!r}, in {n_rows:,} rows. The limit is {MAX_CLASSES:,} classes, with two "
+            "rows each on average. For numbers, give --task regression."
         )
-    return y, classes, codes
+    return Outcome(task, values.dtype, values)
 
 
 def settings_for(features: Features, loss: str, options: Mapping[str, Any]) -> Settings:

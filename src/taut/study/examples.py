@@ -1,23 +1,27 @@
 """Rows with their true values and weights, from a file, a dataframe or arrays."""
 
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from taut.encoding import Encoding, Number, Tally, Target, describe_tally
 from taut.encoding.cells import as_cells, level_key, listed, spelling
+from taut.encoding.measures import Measure
 from taut.errors import DataError, UsageError
 from taut.evaluation import Layout, Truth
+from taut.evaluation.leaks import digests
 from taut.tables import Arrays, Reading, Table, read
 from taut.tables.styles import Styles
-from taut.tables.targets import learn_target, refuse_codes
+from taut.tables.targets import checked_codes, learn_target
 
 
 @dataclass(frozen=True)
 class Examples:
-    """`y`, `weights` and `layout` belong to `rows` of `source`. `reserved` columns are no inputs."""
+    """`y`, `weights` and `layout` belong to `rows` of `source`. `reserved` columns are no inputs.
+
+    Where `source` is one partition of many, `first` is the number of its first row among them all.
+    """
 
     source: Table | Arrays
     rows: np.ndarray
@@ -28,6 +32,11 @@ class Examples:
     group: str | None = None
     reserved: list[str] = field(default_factory=list)
     dropped: int = 0
+    first: int = 0
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
 
     def __getitem__(self, part: np.ndarray) -> "Examples":
         return replace(
@@ -65,6 +74,23 @@ class Expected(NamedTuple):
     group: str | None = None
 
 
+class LeftOut(NamedTuple):
+    unlabelled: int
+    untimed: int
+
+    def notes(self, target: Target | None) -> list[str]:
+        marked = " (NA counts as none; --not-missing NA keeps it)" * bool(target and "NA" in target.missing)
+        counts = {f"target{marked}": self.unlabelled, "time": self.untimed}
+        return [f"Rows with no {what}, left out: {count:,}." for what, count in counts.items() if count]
+
+    def require_rows(self, n_rows: int, dropped: int) -> None:
+        if not n_rows:
+            labelled = dropped > self.unlabelled
+            raise DataError(
+                "No row has both a target and a weight above 0." if labelled else "No row has a target."
+            )
+
+
 def training_examples(
     data: Any, target: Any, asides: Asides, reading: Reading, task: str | None, notes: list[str]
 ) -> Examples:
@@ -74,10 +100,13 @@ def training_examples(
         target = "target"
     if isinstance(source, Table) and _is_column_of(data, target):
         target = str(target.name)
+    column, tally = None, Tally()
     if isinstance(source, Table) and isinstance(target, str):
-        column, rows, y = learn_target(source, source.find(target), reading, task, notes)
-        return _examples(source, rows, y, column, asides, reading, notes)
-    return _examples(source, *_given_values(source, target, reading), None, asides, reading, notes)
+        column, rows, y = learn_target(source, source.find(target), reading, task, notes, tally)
+    else:
+        rows, y = given_values(source, target, reading)
+    notes += describe_tally(tally)
+    return _examples(source, rows, y, column, asides, reading, notes)
 
 
 def _is_column_of(data: Any, values: Any) -> bool:
@@ -94,36 +123,43 @@ def testing_examples(
     if column is None or not (target is None or isinstance(target, str)):
         task = "regression" if like.classes is None else "classification"
         return training_examples(data, target, asides, reading, task, notes).compact()
-    name, number = target or column.column, column.number
-    column = Target(
+    column = expected_target(column, target, reading)
+    source = _read(data, reading, [*(like.encoding.columns if like.encoding else ()), column.column], notes)
+    source, tally = table_for(column, source), Tally()
+    if asides.group is None and like.group in source.names:
+        asides = asides._replace(group=like.group)
+    rows, y = column.read(source.column, () if like.classes is None else like.classes.tolist(), tally)
+    notes += describe_tally(tally)
+    return _examples(source, rows, y, column, asides, reading, notes).compact()
+
+
+def expected_target(column: Target, name: str | None, reading: Reading) -> Target:
+    """The target of training, under another `name` if one is given, and with further marks of gaps."""
+    name, number = name or column.column, column.number
+    return Target(
         column=name,
         number=number and replace(number, column=name, missing=(*number.missing, *reading.missing)),
         missing=(*column.missing, *reading.missing),
     )
-    source = _read(data, reading, [*(like.encoding.columns if like.encoding else ()), column.column], notes)
+
+
+def table_for(target: Target, source: Table | Arrays) -> Table:
     if not isinstance(source, Table):
-        raise DataError(f"The model was fitted on a table, and needs one with the column {column.column!r}.")
-    if asides.group is None and like.group in source.names:
-        asides = asides._replace(group=like.group)
-    tally = Tally()
-    rows, y = column.read(source.column, () if like.classes is None else like.classes.tolist(), tally)
-    if number:
-        refuse_codes(y, name, [*reading.not_missing, *map(spelling, number.codes)])
-    notes += describe_tally(tally)
-    return _examples(source, rows, y, column, asides, reading, notes).compact()
+        raise DataError(f"The model was fitted on a table, and needs one with the column {target.column!r}.")
+    return source
 
 
 def _read(data: Any, reading: Reading, expected: list[str], notes: list[str]) -> Table | Arrays:
     source = read(data, reading, expected)
     notes += source.notes
     if isinstance(source, Arrays):
-        source = replace(source, X=_as_matrix(source.X))
+        source = replace(source, X=checked_matrix(source.X))
     if not len(source):
         raise DataError("The data has no rows.")
     return source
 
 
-def _as_matrix(X: Any) -> Any:
+def checked_matrix(X: Any) -> Any:
     try:
         X = X.tocsr() if hasattr(X, "tocsr") else np.asarray(X)
         X = (
@@ -146,7 +182,7 @@ def _as_matrix(X: Any) -> Any:
     return X
 
 
-def _given_values(source: Table | Arrays, values: Any, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
+def given_values(source: Table | Arrays, values: Any, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a value, and their values, where these come beside the data."""
     if isinstance(source, Arrays) and (values is None or (isinstance(values, str) and source.y is not None)):
         values = source.y
@@ -169,7 +205,6 @@ def _given_values(source: Table | Arrays, values: Any, reading: Reading) -> tupl
         known = ~np.isin(y.astype(str), ["", *reading.missing])
     else:
         known = ~np.isnan(Number(column="y", missing=reading.missing).read(y.astype(float), Tally()))
-        refuse_codes(y[known].astype(float), "y", reading.not_missing)
     return rows[known], y[known]
 
 
@@ -190,40 +225,67 @@ def _examples(
     reading: Reading,
     notes: list[str],
 ) -> Examples:
-    """Add the asides, and leave out the rows that have no weight or no time."""
-    weight = asides.weight
-    reserved = [target.column] if target else []
-    unlabelled = len(source) - len(rows)
-    if isinstance(source, Table):
-        unlabelled -= source.count_empty(np.setdiff1d(np.arange(len(source)), rows, assume_unique=True))
-    if unlabelled:
-        marked = " (NA counts as none; --not-missing NA keeps it)" * bool(target and "NA" in target.missing)
-        notes.append(f"Rows with no target{marked}, left out: {unlabelled:,}.")
-    if isinstance(weight, str):
+    target, asides = checked_codes(target, y, reading), learn_asides(source, rows, asides, reading)
+    examples, left_out = with_asides(source, rows, y, target, asides, reading)
+    left_out.require_rows(examples.n_rows, examples.dropped)
+    notes += left_out.notes(target)
+    return examples
+
+
+def learn_asides(source: Table | Arrays, rows: np.ndarray, asides: Asides, reading: Reading) -> Asides:
+    """With a `Measure` that reads the column in place of the name of the weights, and of the times."""
+    if isinstance(asides.weight, str):
         styles = Styles(_table(source, "--weight"), rows, reading)
-        reserved.append(name := styles.table.find(weight))
-        number = styles.number(name, column := styles.column(name), forced=True)
-        weights = number.read(column, Tally()) if number else np.full(len(rows), np.nan)
+        name = styles.table.find(asides.weight)
+        if (number := styles.number(name, styles.column(name), forced=True)) is None:
+            raise DataError(f"Weights must be numbers, 0 or more, but column {name!r} holds dates.")
+        asides = asides._replace(weight=number)
+    if isinstance(asides.time, str):
+        styles = Styles(_table(source, "--time"), rows, reading)
+        column = styles.column(name := styles.table.find(asides.time))
+        time = styles.number(name, column) or styles.date(name, column) or styles.number(name, column, True)
+        if time is None or (len(rows) and np.isnan(time.read(column, Tally())).all()):
+            raise DataError(f"The time column {name!r} must hold dates or numbers.")
+        asides = asides._replace(time=time)
+    return asides
+
+
+def with_asides(
+    source: Table | Arrays,
+    rows: np.ndarray,
+    y: np.ndarray,
+    target: Target | None,
+    asides: Asides,
+    reading: Reading,
+    first: int = 0,
+) -> tuple[Examples, LeftOut]:
+    """Add the result of `learn_asides`, and leave out the rows that have no weight or no time."""
+    weight = asides.weight
+    reserved = [aside.column for aside in (target, weight) if isinstance(aside, Target | Measure)]
+    unlabelled = len(source) - len(rows)
+    if unlabelled and isinstance(source, Table):
+        unlabelled -= source.count_empty(np.setdiff1d(np.arange(len(source)), rows, assume_unique=True))
+    if isinstance(weight, Measure):
+        weights = _measured(weight, source, rows)
     else:
         given = np.ones(len(source)) if weight is None else np.asarray(weight, dtype=float)
         weights = _one_a_row(given, len(source), "weight")[rows]
     if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         raise DataError(
-            f"Weights must be numbers, 0 or more, but that of data row {rows[bad.argmax()] + 1:,} is "
+            f"Weights must be numbers, 0 or more, but that of data row {first + rows[bad.argmax()] + 1:,} is "
             f"{weights[bad.argmax()]}. Correct or remove it."
         )
-    if not weights.any():
-        raise DataError(
-            "No row has both a target and a weight above 0." if len(rows) else "No row has a target."
-        )
     layout = Layout(_groups(source, asides.group, rows), _times(source, asides.time, rows, reading))
-    kept = weights > 0
-    if layout.times is not None and (untimed := np.isnan(layout.times)).any():
-        notes.append(f"Rows with no time, left out: {untimed.sum():,}.")
-        kept &= ~untimed
+    untimed = np.zeros(len(rows), dtype=bool) if layout.times is None else np.isnan(layout.times)
+    kept = (weights > 0) & ~untimed
     group = _table(source, "--group").find(asides.group) if isinstance(asides.group, str) else None
     dropped = unlabelled + int(np.count_nonzero(~kept))
-    return Examples(source, rows, y, weights, layout, target, group, reserved, dropped)[kept]
+    examples = Examples(source, rows, y, weights, layout, target, group, reserved, dropped, first)
+    return examples if kept.all() else examples[kept], LeftOut(unlabelled, int(untimed.sum()))
+
+
+def _measured(measure: Measure, source: Any, rows: np.ndarray) -> np.ndarray:
+    return measure.read(source.column(measure.column, measure.takes_floats)[rows], Tally())
 
 
 def _table(source: Table | Arrays, option: str) -> Table:
@@ -240,20 +302,14 @@ def _groups(source: Table | Arrays, group: Any, rows: np.ndarray) -> np.ndarray 
         cells = as_cells(_table(source, "--group").column(group)[rows])
     else:
         cells = as_cells(_one_a_row(np.asarray(group), len(source), "group")[rows].astype(str))
-    digests = (blake2b(level_key(spelling(cell)).encode(), digest_size=8).digest() for cell in cells.values)
-    return np.frombuffer(b"".join(digests), "<i8")[cells.codes]
+    return digests(level_key(spelling(cell)) for cell in cells.values)[cells.codes]
 
 
 def _times(source: Table | Arrays, time: Any, rows: np.ndarray, reading: Reading) -> np.ndarray | None:
     """A number for each row's time, or NaN."""
     if time is None:
         return None
-    if not isinstance(time, str):
-        given = _one_a_row(np.asarray(time), len(source), "time")
-        return _times(_read({"time": given}, reading, [], []), "time", rows, reading)
-    styles = Styles(_table(source, "--time"), rows, reading)
-    column = styles.column(name := styles.table.find(time))
-    measure = styles.number(name, column) or styles.date(name, column) or styles.number(name, column, True)
-    if measure is None or np.isnan(times := measure.read(column, Tally())).all():
-        raise DataError(f"The time column {name!r} must hold dates or numbers.")
-    return times
+    if not isinstance(time, Measure):
+        source = read({"time": _one_a_row(np.asarray(time), len(source), "time")}, reading)
+        time = learn_asides(source, rows, Asides(time="time"), reading).time
+    return _measured(time, source, rows)

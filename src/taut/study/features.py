@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -10,11 +10,23 @@ from taut.encoding import Encoding, Number, Polynomial, Tally, describe_tally
 from taut.encoding.measures import Measure
 from taut.encoding.polynomial import dense_columns
 from taut.errors import DataError, UsageError
-from taut.evaluation import Layout, Truth, count_repeats, find_giveaways, hash_rows
+from taut.evaluation import (
+    Layout,
+    Truth,
+    baseline_of,
+    count_repeats,
+    feature_spread,
+    find_giveaways,
+    hash_rows,
+)
 from taut.model.scoring import as_matrix
 from taut.study.examples import Examples
 from taut.tables import Reading, Table, learn_encoding
 from taut.tables.options import MAX_COEFFICIENTS, MAX_FEATURES
+from taut.tables.roles import Learned
+
+if TYPE_CHECKING:
+    from taut.training import Settings
 
 MAX_DEGREE, MAX_PRODUCTS, MAX_PRODUCT_CELLS = 10, 5_000, 100_000_000
 
@@ -43,8 +55,19 @@ class Features:
         return self.encoding.names + (self.polynomial.names(self.encoding.names) if self.polynomial else [])
 
     @property
-    def sample_weight(self) -> np.ndarray | None:
-        return None if (self.weights == 1).all() else self.weights
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def fitted(self) -> tuple[Any, Any, Any, Any]:
+        """X, y, the weights and the clusters, as `training` takes them."""
+        return self.X, self.y, None if (self.weights == 1).all() else self.weights, self.layout.clusters
+
+    def spread(self) -> np.ndarray:
+        return feature_spread(self.X)
+
+    def baseline(self, classes: np.ndarray | None, settings: "Settings") -> list[float]:
+        return baseline_of(self.y, self.weights, classes, settings)
 
     def truth(self, rows: np.ndarray, classes: np.ndarray | None) -> Truth:
         return Truth(self.y[rows], self.weights[rows], self.layout[rows].clusters, classes)
@@ -54,18 +77,31 @@ class Features:
             return 0
         return count_repeats(self.hashes, hash_rows(self.encoding, other.source.column, other.y))
 
-    def followed_by(self, other: Examples) -> "Features":
-        """With further rows, from which nothing is learned about the columns."""
+    def blank(self) -> "Features":
+        """Without rows, and so small enough to send anywhere."""
+        none = np.arange(0)
+        rows = self.X[none], self.y[none], self.weights[none], self.layout[none]
+        return Features(*rows, self.scaled, self.encoding, self.origin, None, self.polynomial)
+
+    def matrix_of(self, other: Examples) -> tuple[Any, np.ndarray]:
+        """The features of all the rows of another source, and which of them these rows would have scaled."""
         width = self.X.shape[1] - (self.polynomial.width if self.polynomial else 0)
         if self.encoding and isinstance(other.source, Table):
-            X = self.encoding.matrix(other.source.column, len(other.y), Tally())[0]
+            X, scaled = self.encoding.matrix(other.source.column, len(other.y), Tally())
         else:
-            X = as_matrix(other.source, self.origin.get("first_index", 0), width, Tally())
+            X, scaled = (
+                as_matrix(other.source, self.origin.get("first_index", 0), width, Tally()),
+                self.scaled,
+            )
         if X.shape[1] != width:
             raise DataError(f"The training rows have {width:,} features, but the others have {X.shape[1]:,}.")
+        return expanded(X, self.polynomial) if self.polynomial else X, scaled
+
+    def followed_by(self, other: Any) -> Self:
+        """With further examples, from which nothing is learned about the columns."""
         return replace(
             self,
-            X=_stacked("vstack", self.X, _expanded(X, self.polynomial) if self.polynomial else X),
+            X=_stacked("vstack", self.X, self.matrix_of(other)[0]),
             y=np.concatenate([self.y, other.y]),
             weights=np.concatenate([self.weights, other.weights]),
             layout=self.layout + other.layout,
@@ -87,7 +123,7 @@ class Features:
         polynomial = Polynomial(degree=degree, features=np.array(numbers)[varied].tolist(), centres=centres)
         _check_products(polynomial.width, len(self.y))
         scaled = np.concatenate([self.scaled, np.ones(polynomial.width, dtype=bool)])
-        return replace(self, X=_expanded(self.X, polynomial), scaled=scaled, polynomial=polynomial)
+        return replace(self, X=expanded(self.X, polynomial), scaled=scaled, polynomial=polynomial)
 
     @property
     def by_fold(self) -> Callable[[np.ndarray], Any] | None:
@@ -117,8 +153,13 @@ def learn_features(
     roles: Mapping[str, str],
     classes: np.ndarray | None,
     notes: list[str] | None = None,
+    learn: Callable[..., Learned] = learn_encoding,
+    first: int | None = None,
 ) -> Features:
-    """What the user should know of the columns goes to `notes`, if it is wanted."""
+    """What the user should know of the columns goes to `notes`, if it is wanted.
+
+    Where the examples are a sample, `learn` and the `first` index speak for all the rows.
+    """
     n_scores = 1 if classes is None else len(classes)
     source, rows = train.source, (train.y, train.weights, train.layout)
     if not isinstance(source, Table):
@@ -126,14 +167,14 @@ def learn_features(
             raise UsageError("--drop and --role name columns, but this data has no named columns.")
         _check_size(source.X.shape[1], n_scores)
         X = source.X if len(train.rows) == len(source) else source.X[train.rows]
-        first = int(source.indexed and source.X.indices.min(initial=1) > 0)
+        first = source.first_index if first is None else first
         # Sparse features are counts or indicators, and scaling them would under-penalise the rare ones.
         scaled = np.full(X.shape[1] - first, not hasattr(X, "tocsr"))
         return Features(X[:, first:] if first else X, *rows, scaled, origin={"first_index": first})
 
     # Groups in the test are new ones, so which group a row is in can tell nothing.
     unused = [train.group] if train.group and train.group not in map(source.find, roles) else []
-    learned = learn_encoding(source, train.rows, reading, roles, train.reserved + unused)
+    learned = learn(source, train.rows, reading, roles, train.reserved + unused)
     encoding = learned.encoding
     _check_size(len(encoding.names), n_scores)
     if notes is not None:
@@ -151,7 +192,7 @@ def learn_features(
     return Features(X, *rows, scaled, encoding, origin, hashes)
 
 
-def _expanded(X: Any, polynomial: Polynomial) -> Any:
+def expanded(X: Any, polynomial: Polynomial) -> Any:
     return _stacked("hstack", X, polynomial.terms(dense_columns(X, polynomial.features)))
 
 

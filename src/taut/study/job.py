@@ -3,22 +3,18 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from taut.errors import UsageError
-from taut.evaluation import FOLDS, Folds
+from taut.evaluation import FOLDS
 from taut.model import Model
-from taut.study.examples import Asides, Expected, testing_examples, training_examples
-from taut.study.features import MAX_DEGREE, learn_features
+from taut.study.examples import Asides, Expected
+from taut.study.features import MAX_DEGREE
 from taut.study.outcome import Study
-from taut.study.parts import Parts, is_small
-from taut.study.trial import Trial, nest
+from taut.study.parts import Parts
 from taut.tables import Reading, expand_paths, is_path
-from taut.tables.targets import infer_task
+from taut.tables.budget import streaming_budget
 
 
 def fit(
@@ -37,13 +33,16 @@ def fit(
     test: Any = None,
     nested: bool | None = None,
     refit: bool = False,
+    memory: int | str | None = None,
+    scheduler: Any = None,
     progress: Callable[[str], None] = lambda stage: None,
     **options: Any,
 ) -> Study:
     """Hold out a test set, prepare and tune on the rest, and test once.
 
     Args:
-        data: a path, a glob, "-" for standard input, "sample:NAME", a dataframe, or a matrix X.
+        data: a file, a folder, a glob, "-" for standard input, "sample:NAME", a dataframe, or a matrix X.
+            Dask dataframes and arrays are streamed.
         target: the name of the column to predict, or the values y.
         task: "regression" or "classification". By default, what the loss or the target implies.
         loss: by default "squared" or "logistic". Of a list, or of "auto", the best on validation is taken.
@@ -57,6 +56,8 @@ def fit(
         test: test rows, likewise. By default a fifth of `data`.
         nested: whether to score by nested cross-validation. By default, small data is.
         refit: after the test, fit the chosen model to all rows.
+        memory: a budget such as "1GB", past which files are streamed. By default a third of the machine's.
+        scheduler: the address of a Dask scheduler, or a client, whose workers are to read the files.
         progress: is called with the name of each stage.
         options: the estimators' parameters, such as `alpha` (by default "auto"), `l1_ratio` and
             `random_state`, and those of `taut.tables.Reading`, such as `missing` and `date_order`.
@@ -74,57 +75,52 @@ def fit(
     dropped = [drop] if isinstance(drop, str | int) else () if drop is None else drop
     roles = {**(roles or {}), **dict.fromkeys(dropped, "ignored")}
     asides, seed = Asides(weight, group, time), options.get("random_state", 0)
-    notes: list[str] = []
+    sources = {"data": data, "validation": validation, "test": test}
+    if budget := streaming_budget(list(sources.values()), memory, scheduler):
+        from taut.study.scattered import refuse_unstreamable
 
-    # Split.
-    progress("Reading")
-    everything = training_examples(data, target, asides, reading, task, notes)
-    task = task or infer_task(*np.unique(everything.y, return_counts=True), most_classes=10 if everything.target else 100)
-    y, classes, codes = choices.checked_target(everything.y, task, tested=test is None)
-    everything = replace(everything, y=y)
-    if nested is None:
-        nested = test is None and validation is None and is_small(len(y), everything.layout)
-    parts = Parts.of(everything, codes, test is None and not nested, seed)
-    if options.get("cv", "loo") != "loo":
-        parts.training.layout.require_folds(options["cv"], len(parts.training.y))
+        refuse_unstreamable(losses, options, asides, nested)
+    parts = _parts(budget, scheduler, options, asides, reading, roles, seed)
+    notes = parts.notes
 
-    # Encode. Given rows are read now, so that a fault in them does not waste a long fit.
-    progress("Encoding")
-    encode = partial(learn_features, reading=reading, roles=roles, classes=classes)
-    features = encode(parts.training, notes=notes)
-    for name, source in {"validation": validation, "test": test}.items():
-        if source is not None:
-            parts.give(
-                name, source, asides, reading, Expected(everything.target, features.encoding, classes), notes
-            )
-    rows, method = parts.counts(), parts.method(options.get("cv"), refit)
-    if method.saved == "scored":
-        del parts.training, everything  # The table takes more memory than its features.
+    with parts.working():
+        # Split.
+        progress("Reading")
+        task = parts.read(data, target, task, tested=test is None)
+        if nested is None:
+            nested = test is None and validation is None and parts.is_small
+        parts.split(test is None and not nested, options.get("cv"))
 
-    # Choose and fit.
-    losses = losses or list(choices.RIVALS[task] if loss == "auto" else [choices.DEFAULT_LOSS[task]])
-    search = Search(losses, degree, options, parts.given.get("validation"), progress)
-    chosen = final = select(search, features)
+        # Encode. Given rows are read now, so that a fault in them does not waste a long fit.
+        progress("Encoding")
+        features = parts.encode(parts.training, notes)
+        for name in ("validation", "test"):
+            if sources[name] is not None:
+                parts.give(name, sources[name], features)
+        rows, method = parts.counts(), parts.method(options.get("cv"), refit)
+        if method.saved == "scored":
+            parts.training = parts.everything = None  # The table takes more memory than its features.
 
-    # Test, once.
-    trial = Trial(chosen.model.classes)
-    if parts.testing:
-        trial.add(chosen.model, parts.testing, features)
-    else:
-        nest(trial, everything, Folds(len(y), FOLDS, codes, everything.layout, seed), encode, search)
-    forecast, trivial = trial.close(notes)
-    rows |= {"nested": len(forecast.truth)} if nested else {}
+        # Choose and fit.
+        losses = losses or list(choices.RIVALS[task] if loss == "auto" else [choices.DEFAULT_LOSS[task]])
+        search = Search(losses, degree, options, parts.given.get("validation"), progress, parts.candidate)
+        chosen = final = select(search, features)
 
-    if refit and not nested:
-        features = encode(everything)
-        for part in parts.given.values():  # A class that training lacked is not added.
-            features = features.followed_by(
-                part if classes is None else part[np.isin(part.y, classes)].compact()
-            )
-        final = select(search.settled_on(chosen), features)
-    inputs = [os.path.abspath(path) for source in (data, validation, test) for path in expand_paths(source)]
+        # Test, once.
+        trial = parts.trial(chosen.model.classes)
+        if parts.testing:
+            trial.add(chosen.model, parts.testing, features)
+        else:
+            parts.nest(trial, search)
+        forecast, trivial = trial.close(notes)
+        rows |= {"nested": forecast.n_rows} if nested else {}
+
+        if refit and not nested:
+            final = select(search.settled_on(chosen), parts.all_features())
+        model = final.model
+    inputs = [os.path.abspath(path) for source in sources.values() for path in expand_paths(source, False)]
     return Study(
-        model=replace(final.model, origin=replace(final.model.origin, inputs=inputs)),
+        model=replace(model, origin=replace(model.origin, inputs=inputs)),
         rows=rows,
         forecast=forecast,
         trivial=trivial,
@@ -148,7 +144,15 @@ def compare(data: Any, target: Any = None, **options: Any) -> Study:
 
 
 def evaluate(
-    model: Model, data: Any, target: Any = None, *, weight: Any = None, group: Any = None, **options: Any
+    model: Model,
+    data: Any,
+    target: Any = None,
+    *,
+    weight: Any = None,
+    group: Any = None,
+    memory: int | str | None = None,
+    scheduler: Any = None,
+    **options: Any,
 ) -> Study:
     """Score a model on other rows. `target` is needed only if they lack the model's target column."""
     reading = _take_reading(options)
@@ -158,14 +162,24 @@ def evaluate(
         raise UsageError(
             "evaluate needs a taut.Model: study.model, an estimator's model_, or taut.load(path)."
         )
-    notes: list[str] = []
     like = Expected(model.origin.target, model.encoding, model.classes, model.origin.group)
-    testing = testing_examples(data, target, Asides(weight, group), reading, like, notes)
-    trial = Trial(model.classes)
-    trial.add(model, testing)
-    forecast, trivial = trial.close(notes)
-    rows = {"train": model.origin.n_rows, "test": len(testing.y), "dropped": testing.dropped}
-    return Study(model=model, rows=rows, forecast=forecast, trivial=trivial, warnings=notes)
+    parts = _parts(streaming_budget([data], memory, scheduler), scheduler, {}, Asides(weight, group), reading)
+    with parts.working():
+        testing, trial = parts.read_like(data, target, parts.asides, like), parts.trial(model.classes)
+        trial.add(model, testing)
+        forecast, trivial = trial.close(parts.notes)
+    rows = {"train": model.origin.n_rows, "test": testing.n_rows, "dropped": testing.dropped}
+    return Study(model=model, rows=rows, forecast=forecast, trivial=trivial, warnings=parts.notes)
+
+
+def _parts(budget: int | None, scheduler: Any, options: Mapping[str, Any], *arguments: Any) -> Parts:
+    if not budget:
+        return Parts(*arguments)
+    from taut.study.scattered import ScatteredParts
+    from taut.tables.home import Home
+
+    home = Home(budget, scheduler, options.get("n_jobs"))
+    return ScatteredParts(*arguments, home=home, folds=int(options.get("cv", FOLDS)))
 
 
 def _take_reading(options: dict[str, Any]) -> Reading:

@@ -47,10 +47,7 @@ class Study(Results):
         from taut.training.inference import summarise
 
         fitted = self._fitted()
-        rows = fitted.features
-        return summarise(
-            self.model, fitted.settings, rows.X, rows.y, rows.sample_weight, rows.layout.clusters, robust
-        )
+        return summarise(self.model, fitted.settings, *fitted.features.fitted, robust)
 
     def learning_curve(self) -> LearningCurve:
         """Training and validation error against the number of rows. It refits the model several times."""

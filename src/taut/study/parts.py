@@ -1,53 +1,130 @@
 """A study's rows, divided into those that are fitted, validate and test."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from taut.evaluation import Layout, Method, find_overlap, hold_out
-from taut.study.examples import Asides, Examples, Expected, testing_examples
+from taut.evaluation import FOLDS, Folds, Method, find_overlap, hold_out
+from taut.study.examples import Asides, Expected, testing_examples, training_examples
+from taut.study.features import Features, learn_features
+from taut.study.trial import Trial, nest
 from taut.tables import Reading
+
+if TYPE_CHECKING:
+    from taut.study.selection import Candidate, Search
 
 _SMALL_ROWS, _SMALL_GROUPS = 500, 25
 
 
 @dataclass
 class Parts:
-    """`given` holds the "validation" and "test" rows that came beside the data."""
+    """The steps of a study that handle rows, for rows in memory. What a user should know goes to `notes`.
 
-    training: Examples
-    held_out: Examples | None
-    dropped: int
-    given: dict[str, Examples]
+    `given` holds the "validation" and "test" rows that came beside the data.
+    """
 
-    @classmethod
-    def of(cls, examples: Examples, codes: np.ndarray | None, hold: bool, seed: int | None) -> "Parts":
-        """Test rows are held out if `hold`."""
-        if not hold:
-            return cls(examples, None, examples.dropped, {})
-        kept, held_out = hold_out(len(examples.y), codes, examples.layout, seed)
-        unused = len(examples.y) - len(kept) - len(held_out)
-        return cls(examples[kept], examples[held_out].compact(), examples.dropped + unused, {})
+    trial: ClassVar[type[Trial]] = Trial
 
-    def give(
-        self, name: str, source: Any, asides: Asides, reading: Reading, like: Expected, notes: list[str]
-    ) -> None:
-        """`source` is like the study's data, or (X, y), or (X, y, groups)."""
-        data, target, group = (*source, None)[:3] if isinstance(source, tuple) else (source, None, None)
-        asides = asides.named() if group is None else asides.named()._replace(group=group)
-        self.given[name] = part = testing_examples(data, target, asides, reading, like, notes)
-        self.dropped += part.dropped
-        notes += find_overlap(self.training.layout, part.layout, name)
+    asides: Asides
+    reading: Reading
+    roles: Mapping[str, str] = field(default_factory=dict)
+    seed: int | None = 0
+    notes: list[str] = field(default_factory=list)
+    classes: np.ndarray | None = None
+    everything: Any = None
+    training: Any = None
+    held_out: Any = None
+    dropped: int = 0
+    given: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def testing(self) -> Examples | None:
+    def candidate(self) -> type["Candidate"]:
+        from taut.study.selection import Candidate
+
+        return Candidate
+
+    def working(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def read(self, data: Any, target: Any, task: str | None, tested: bool) -> str:
+        """Returns the task."""
+        from taut.study.choices import checked_target
+
+        examples = training_examples(data, target, self.asides, self.reading, task, self.notes)
+        values, counts = np.unique(examples.y, return_counts=True)
+        task, dtype, self.classes = checked_target(
+            values, counts, examples.n_rows, task, bool(examples.target), tested
+        )
+        self.everything = replace(examples, y=examples.y.astype(dtype, copy=False))
+        return task
+
+    def read_like(self, data: Any, target: Any, asides: Asides, like: Expected) -> Any:
+        return testing_examples(data, target, asides, self.reading, like, self.notes)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a fifth of the rows would say too little, so that each should take a turn as a test row."""
+        n_rows, layout = self.everything.n_rows, self.everything.layout
+        few_groups = layout.groups is not None and layout.most_folds(n_rows)[0] < _SMALL_GROUPS
+        return layout.times is None and (n_rows < _SMALL_ROWS or few_groups)
+
+    def split(self, hold: bool, cv: Any) -> None:
+        """Test rows are held out if `hold`."""
+        self.training, self.held_out = self._divided() if hold else (self.everything, None)
+        unused = self.everything.n_rows - sum(p.n_rows for p in (self.training, self.held_out) if p)
+        self.dropped = self.everything.dropped + unused
+        if cv not in (None, "loo"):
+            self.training.layout.require_folds(cv, self.training.n_rows)
+
+    def _divided(self) -> tuple[Any, Any]:
+        examples = self.everything
+        kept, held_out = hold_out(examples.n_rows, self._codes(), examples.layout, self.seed)
+        return examples[kept], examples[held_out].compact()
+
+    def _codes(self) -> np.ndarray | None:
+        return None if self.classes is None else np.searchsorted(self.classes, self.everything.y)
+
+    def encode(self, examples: Any, notes: list[str] | None = None) -> Features:
+        return learn_features(examples, self.reading, self.roles, self.classes, notes)
+
+    def give(self, name: str, source: Any, features: Features) -> None:
+        """`source` is like the study's data, or (X, y), or (X, y, groups)."""
+        data, target, group = (*source, None)[:3] if isinstance(source, tuple) else (source, None, None)
+        asides = self.asides.named() if group is None else self.asides.named()._replace(group=group)
+        like = Expected(self.everything.target, features.encoding, self.classes)
+        self.given[name] = part = self.read_like(data, target, asides, like)
+        self.dropped += part.dropped
+        self.notes += self._overlap(part, name)
+
+    def _overlap(self, later: Any, name: str) -> list[str]:
+        return find_overlap(self.training.layout, later.layout, name)
+
+    def nest(self, trial: Trial, search: "Search") -> None:
+        examples = self.everything
+        folds = Folds(examples.n_rows, FOLDS, self._codes(), examples.layout, self.seed)
+        nest(trial, examples, folds, self.encode, search)
+
+    def all_features(self) -> Features:
+        """Of every row. A class that training lacked is not added."""
+        features = self.encode(self.everything)
+        for part in self.given.values():
+            features = features.followed_by(part if self.classes is None else self._of_known_classes(part))
+        return features
+
+    def _of_known_classes(self, part: Any) -> Any:
+        return part[np.isin(part.y, np.asarray(self.classes))].compact()
+
+    @property
+    def testing(self) -> Any:
         """None where every row is to have a turn."""
         return self.given.get("test", self.held_out)
 
     def counts(self) -> dict[str, int]:
-        counts = {"train": len(self.training.y), "test": len(self.held_out.y) if self.held_out else 0}
-        return counts | {"dropped": self.dropped} | {name: len(part.y) for name, part in self.given.items()}
+        counts = {"train": self.training.n_rows, "test": self.held_out.n_rows if self.held_out else 0}
+        return counts | {"dropped": self.dropped} | {name: part.n_rows for name, part in self.given.items()}
 
     def method(self, cv: Any, refit: bool) -> Method:
         layout, folds = self.training.layout, "leave-one-out" if cv == "loo" else "cross-validation"
@@ -58,9 +135,3 @@ class Parts:
             split=" and ".join(ties) or "random",
             saved="scored" if self.testing and not refit else "refit",
         )
-
-
-def is_small(n_rows: int, layout: Layout) -> bool:
-    """Whether a fifth of the rows would say too little, so that each should take a turn as a test row."""
-    few_groups = layout.groups is not None and layout.most_folds(n_rows)[0] < _SMALL_GROUPS
-    return layout.times is None and (n_rows < _SMALL_ROWS or few_groups)

@@ -15,9 +15,7 @@ from taut.evaluation import (
     LearningCurve,
     Standing,
     Verdict,
-    baseline_of,
     error_metric,
-    feature_spread,
     judge,
     standings,
 )
@@ -25,7 +23,6 @@ from taut.evaluation.curves import SHARES, trace_curve
 from taut.matrix.parallel import using_threads
 from taut.model import Model, Origin
 from taut.study import choices
-from taut.study.examples import Examples
 from taut.study.features import MAX_DEGREE, Features
 from taut.training import Settings, Trained, train
 from taut.training.calibration import calibrate, fit_rows, out_of_fold
@@ -39,19 +36,20 @@ _ONE_FOLD_SCORES = 100_000
 
 @dataclass(frozen=True)
 class Search:
-    """What there is to choose from. `options` are those of `Settings`."""
+    """What there is to choose from. `options` are those of `Settings`, and `kind` suits the features."""
 
     losses: Sequence[str]
     degree: int | str
     options: Mapping[str, Any]
-    validation: Examples | None
+    validation: Any
     progress: Callable[[str], None]
+    kind: type["Candidate"]
 
     def settled_on(self, chosen: "Candidate") -> "Search":
         """A search that has nothing left to choose."""
         alpha = chosen.model.alpha if chosen.settings.tunes else chosen.settings.alpha
         options = {**self.options, "alpha": alpha, "beta": chosen.settings.beta}
-        return Search([chosen.loss], chosen.degree, options, None, self.progress)
+        return Search([chosen.loss], chosen.degree, options, None, self.progress, self.kind)
 
 
 @dataclass
@@ -90,10 +88,17 @@ class Candidate:
         if not settings.tunes:
             return _train(features, settings)
         if pool is not features:
-            tuned = _train(pool, replace(settings, cv=self.folds))
+            tuned = _train(pool, replace(settings, cv=self.splits))
             return replace(_train(features, replace(settings, alpha=tuned.model.alpha)), tuning=tuned.tuning)
-        cv = self.folds if features.layout else "loo" if settings.cv == "loo" else len(self.folds)
-        return _train(features, replace(settings, cv=cv), None if cv == "loo" else features.by_fold)
+        by_fold = None if settings.cv == "loo" and not features.layout else features.by_fold
+        return _train(features, replace(settings, cv=self.splits), by_fold)
+
+    @property
+    def splits(self) -> Any:
+        """The `cv` of the tuning."""
+        if self.search.validation or self.features.layout:
+            return self.folds
+        return "loo" if self.settings.cv == "loo" else len(self.folds)
 
     @property
     def degree(self) -> int:
@@ -114,9 +119,9 @@ class Candidate:
                 model, calibration=calibrate(scores, pool.y[rows], pool.weights[rows], settings, model)
             )
         origin = Origin(
-            n_rows=len(features.y),
-            baseline=baseline_of(features.y, features.weights, model.classes, settings),
-            spread=feature_spread(features.X),
+            n_rows=features.n_rows,
+            baseline=features.baseline(model.classes, settings),
+            spread=features.spread(),
             settings=choices.notable(settings),
             **features.origin,
         )
@@ -126,6 +131,10 @@ class Candidate:
         """For rows of the pool, given their scores or else by the model's own."""
         scores = self.trained.model.decision_function(self.pool.X[rows]) if scores is None else scores
         return self.pool.truth(rows, self.model.classes).of_model(self.model, scores)
+
+    def validated(self) -> Forecast | None:
+        """What models that did not see them say of the pool's rows."""
+        return self.forecast(*self.held_out) if len(self.held_out[0]) else None
 
     def verdict(self, test: Forecast, baseline: Forecast) -> Verdict | None:
         features, groups = self.features, self.features.layout.groups
@@ -172,11 +181,11 @@ def select(search: Search, features: Features) -> Candidate:
 
 def _of_best_degree(search: Search, features: Features, loss: str) -> Candidate:
     if isinstance(search.degree, int):
-        return Candidate(search, features.with_degree(search.degree), loss)
-    rivals = [best := Candidate(search, features, loss)]
+        return search.kind(search, features.with_degree(search.degree), loss)
+    rivals = [best := search.kind(search, features, loss)]
     while len(rivals) < min(best.degree + _PATIENCE, MAX_DEGREE):
         try:
-            rivals.append(Candidate(search, features.with_degree(len(rivals) + 1), loss))
+            rivals.append(search.kind(search, features.with_degree(len(rivals) + 1), loss))
             ranking = _standings(rivals)
         except DataError:  # Past a limit, or so flexible that it has no minimiser.
             break
@@ -195,13 +204,13 @@ def _chosen(rivals: list[Candidate], ranking: list[Standing], tolerance: float) 
 def _standings(rivals: list[Candidate]) -> list[Standing]:
     settings = rivals[0].settings
     metric = error_metric(rivals[0].model) if settings.scoring in (None, "loss") else str(settings.scoring)
-    forecasts = [rival.forecast(*rival.held_out) for rival in rivals if len(rival.held_out[0])]
+    forecasts = [forecast for rival in rivals if (forecast := rival.validated())]
     scores = [score for forecast in forecasts if (score := forecast.score(metric, settings.quantile))]
     if len(scores) < len(rivals):
         raise DataError(f"The validation rows are too few or too alike to compare models by {metric}.")
-    return standings([rival.model for rival in rivals], scores, metric, forecasts[0].groups)
+    return standings([rival.model for rival in rivals], scores, metric, forecasts[0].units)
 
 
 def _train(features: Features, settings: Settings, by_fold: Any = None) -> Trained:
-    X, y, weights = features.X, features.y, features.sample_weight
+    X, y, weights, _ = features.fitted
     return train(X, y, settings, weights, names=features.names, fold_features=by_fold)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from taut.encoding import Tally, describe_tally
-from taut.evaluation import Folds, Forecast, notes_on_classes
+from taut.evaluation import Attendance, Folds, Forecast
 from taut.model import Model
 from taut.study.examples import Examples
 from taut.study.features import Features
@@ -23,37 +24,45 @@ class Trial:
     classes: np.ndarray | None
     forecasts: list[Forecast] = field(default_factory=list)
     baselines: list[Forecast] = field(default_factory=list)
-    labels: list[np.ndarray] = field(default_factory=list)
+    attendance: list[Attendance] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
     repeats: int = 0
+    estimated: bool = False  # Whether the repeats were counted in a sample.
 
     def add(self, model: Model, testing: Examples, training: Features | None = None) -> None:
         truth = testing.truth(self.classes)
         self.forecasts.append(truth.of_model(model, model.decision_function(testing.source, self.tally)))
         if model.origin.baseline:
             self.baselines.append(truth.of_constant(model.origin.baseline, model.classes))
-        self.labels.append(testing.y)
+        self._attend(testing.y)
         self.repeats += training.repeats_in(testing) if training else 0
 
     def add_one_class(self, label: np.ndarray, testing: Examples) -> None:
         """Training rows of a single class can only predict that class."""
         self.forecasts.append(testing.truth(self.classes).of_constant([1.0], label))
         self.baselines.append(self.forecasts[-1])
-        self.labels.append(testing.y)
+        self._attend(testing.y)
+
+    def pooled(self) -> tuple[Forecast, Forecast | None]:
+        return Forecast.pooled(self.forecasts), Forecast.pooled(self.baselines) if self.baselines else None
 
     def close(self, notes: list[str]) -> tuple[Forecast, Forecast | None]:
-        forecast = Forecast.pooled(self.forecasts)
+        forecast, trivial = self.pooled()
         if self.classes is not None:
-            notes += notes_on_classes(forecast, np.concatenate(self.labels), self.classes)
+            notes += reduce(Attendance.joined, self.attendance).notes(self.classes)
         if self.repeats:
             notes.append(
-                f"{self.repeats:,} of {len(forecast.truth):,} test rows also occur among the training rows. "
-                "If they are copies, remove them: they flatter the test score."
+                f"{'About ' * self.estimated}{self.repeats:,} of {forecast.n_rows:,} test rows also occur "
+                "among the training rows. If they are copies, remove them: they flatter the test score."
             )
-        if forecast.groups is not None and np.ptp(forecast.groups) == 0:
+        if forecast.in_one_group:
             notes.append("The test rows are all of one group or time, and the intervals speak for it alone.")
         notes += describe_tally(self.tally, "Test rows")
-        return forecast, Forecast.pooled(self.baselines) if self.baselines else None
+        return forecast, trivial
+
+    def _attend(self, y: np.ndarray) -> None:
+        if self.classes is not None:
+            self.attendance.append(Attendance.of(self.forecasts[-1], y, len(self.classes)))
 
 
 def nest(

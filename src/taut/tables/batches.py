@@ -21,6 +21,10 @@ class Passage(NamedTuple):
         return _without_padding(stream.read(self.length))
 
 
+def _as_it_is(rows: Any) -> Any:
+    return rows
+
+
 class Batch(NamedTuple):
     """`parse(content)` is the rows. `fetch`, if any, gets the content from the file opened afresh.
 
@@ -28,7 +32,7 @@ class Batch(NamedTuple):
     """
 
     content: Any
-    parse: Callable[[Any], Any] = lambda rows: rows
+    parse: Callable[[Any], Any] = _as_it_is
     fetch: Callable[[Any], Any] | None = None
     encoding: str | None = None
 

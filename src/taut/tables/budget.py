@@ -3,13 +3,16 @@
 import gzip
 import os
 import re
+from collections.abc import Sequence
+from functools import cache
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from taut.errors import UsageError
+from taut.partitions.collections import is_collection
 from taut.tables.parquet import parquet_bytes
-from taut.tables.paths import expand_paths
+from taut.tables.paths import expand_paths, is_path
 from taut.tables.sources import opened
 
 LEAST_BUDGET = 64 << 10
@@ -19,8 +22,19 @@ _ASSUMED_MEMORY = 8 << 30
 # A study's peak memory, for each byte of a Parquet table in memory and for each byte of text.
 _TABLE_FACTOR, _TEXT_FACTOR = 4, 8
 # No file is looked into that would be within the budget even if it grew so many times.
-_MOST_GROWTH = 1000
+_MOST_GROWTH = 10_000
 _PROBED_BYTES, _PROBED_FILES = 1 << 20, 16
+
+
+def streaming_budget(sources: Sequence[Any], memory: Any, scheduler: Any) -> int | None:
+    """The budget, if a job is to stream. Its data is the first of `sources`, and others may be (X, y)."""
+    budget, sources = budget_of(memory), [s[0] if isinstance(s, tuple) and s else s for s in sources]
+    if scheduler is not None or any(map(is_collection, sources)):
+        return budget
+    if not is_path(sources[0]):  # It is in memory already.
+        return None
+    piped = memory is not None and any(is_path(source) and source == "-" for source in sources)
+    return budget if piped or _exceeds(sources, budget) else None
 
 
 def budget_of(memory: Any) -> int:
@@ -39,6 +53,7 @@ def budget_of(memory: Any) -> int:
     return int(size)
 
 
+@cache
 def machine_memory() -> int:
     known = hasattr(os, "sysconf")
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if known else _ASSUMED_MEMORY
@@ -46,7 +61,7 @@ def machine_memory() -> int:
     return min([total, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
-def exceeds(sources: list[Any], budget: int) -> bool:
+def _exceeds(sources: Sequence[Any], budget: int) -> bool:
     """Whether a study that read these files whole would take more than the budget."""
     sizes = {path: os.path.getsize(path) for data in sources for path in expand_paths(data)}
     paths = [path for path, size in sizes.items() if size and os.path.isfile(path)]

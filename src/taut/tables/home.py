@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -77,10 +77,7 @@ class Home:
     def _collection(
         self, data: Any, beside: Mapping[str, Any], reading: Reading
     ) -> tuple[Partitions, list[str]]:
-        import dask
-
-        with dask.config.set(scheduler=self.client.get) if self.client else nullcontext():
-            parts = partitioned(data, beside, room=self.room)
+        parts = partitioned(data, beside, room=self.room, client=self.client)
         names = list(beside)
         parts = parts.viewed(lambda _, p: (read(p[0], reading), dict(zip(names, p[1:], strict=True))))
         return parts, list(parts.names)

@@ -29,6 +29,11 @@ class Arrays:
     def __len__(self) -> int:
         return self.X.shape[0]
 
+    @property
+    def first_index(self) -> int:
+        """Of the features. LIBSVM's start at 1, unless a 0 occurs."""
+        return int(self.indexed and self.X.indices.min(initial=1) > 0)
+
     def take(self, rows: np.ndarray) -> "Arrays":
         return Arrays(self.X[rows], None if self.y is None else self.y[rows], self.indexed)
 

@@ -11,6 +11,7 @@ import numpy as np
 from taut.encoding import Encoder, Number, Tally
 from taut.encoding.cells import GAPS
 from taut.encoding.measures import Measure
+from taut.errors import DataError
 from taut.partitions import Partitions
 from taut.partitions.draws import draws
 from taut.tables.census import Extent, census_of
@@ -25,10 +26,17 @@ SAMPLE_ROWS = 50_000
 _SAMPLE_BYTES, _FEWEST_SAMPLED = 24 << 20, 1000
 # A column is judged on at least so many values, if it has them.
 _ENOUGH_VALUES = 50
+_FEWEST_OF_A_CLASS = 500
 
 
 def sample_size(row_bytes: float) -> int:
     return min(SAMPLE_ROWS, max(_FEWEST_SAMPLED, int(_SAMPLE_BYTES / max(row_bytes, 1))))
+
+
+def sampling_rates(counts: np.ndarray, size: int) -> np.ndarray:
+    """Each class's chance of being in a sample of about `size`. A rare one has more than its share."""
+    fewest = min(_FEWEST_OF_A_CLASS, size / len(counts))
+    return np.minimum(np.maximum(size / counts.sum(), fewest / np.maximum(counts, 1)), 1.0)
 
 
 def learn_scattered_encoding(
@@ -62,7 +70,11 @@ def learn_from_all(
     if thinning > 1 and (thin := _thin_columns(sample, reserved)):
         sample = _with_filled_rows(sample, tables, thin)
     styles = Styles(sample, np.arange(len(sample)), reading, thinning)
-    drafts = list(draft_encoders(styles, roles, reserved, Tally()))
+    try:
+        drafts = list(draft_encoders(styles, roles, reserved, Tally()))
+    except DataError as error:
+        named = [name for name in sample.names if str(error).startswith(f"Column {name!r}")]
+        raise DataError(f"{error}{_first_unlike(tables, named[0]) if named else ''}") from None
     counts, tally = _count(tables, drafts)
     recoded = {draft.name: draft for draft in _with_rare_codes(tables, drafts, counts, reading)}
     if recoded:
@@ -71,6 +83,18 @@ def learn_from_all(
     learned = settle_encoders(((draft, counts.get(draft.name)) for draft in drafts), styles, tally)
     learned.columns = {name: column[np.arange(n_sampled)] for name, column in learned.columns.items()}
     return learned, {name: count for name, count in counts.items() if isinstance(count, Extent)}
+
+
+def _first_unlike(tables: Partitions, name: str) -> str:
+    """Where a column stops being plain numbers, if it is that anywhere."""
+    plain = tables.collect(
+        lambda _, table: isinstance(table.column(name, True), np.ndarray) if table else None
+    )
+    return (
+        f" Values that are no plain numbers begin in {tables.names[plain.index(False)]}."
+        if {True, False} <= set(plain)
+        else ""
+    )
 
 
 def _count(tables: Partitions, drafts: Sequence[Draft]) -> tuple[dict[str, Any], Tally]:

@@ -253,11 +253,11 @@ def _record(line: str, number: int) -> Any:
 def _stack(parts: list[Arrays]) -> Arrays:
     labels = [part.y for part in parts if part.y is not None]
     y = np.concatenate(labels) if labels else None
-    if not parts[0].indexed:
+    if not hasattr(parts[0].X, "tocsr"):
         return Arrays(np.concatenate([part.X for part in parts]), y)
     from scipy.sparse import vstack
 
     width = max(part.X.shape[1] for part in parts)
     for part in parts:
         part.X.resize(len(part), width)
-    return Arrays(vstack([part.X for part in parts], format="csr"), y, indexed=True)
+    return Arrays(vstack([part.X for part in parts], format="csr"), y, parts[0].indexed)

@@ -27,6 +27,7 @@ class StoredFrame:
     places: dict[str, int]
     types: dict[str, Any]
     packed: dict[str, np.ndarray]
+    finite: set[str]
     nbytes: int
     rows: np.ndarray | None = None
 
@@ -44,21 +45,27 @@ class StoredFrame:
         import polars as pl
 
         name = self.columns[place]
+        if not len(self):
+            return pl.Series(dtype=self.types.get(name, pl.Float64 if name in self.places else pl.Null))
         if name in self.packed:
-            series = pl.read_ipc(self.packed[name].tobytes()).to_series()
+            series = pl.read_ipc_stream(self.packed[name].tobytes()).to_series()
             return series if self.rows is None else series.gather(self.rows)
         if name not in self.places:
-            return pl.repeat(None, len(self), dtype=pl.String, eager=True)
+            return pl.repeat(None, len(self), dtype=pl.Null, eager=True)
         series = pl.Series(self.floats(name), nan_to_null=True)
         return series.cast(self.types[name]) if name in self.types else series
 
 
 class StoredTable(PolarsTable):
     def matrix(self, names: Sequence[str]) -> np.ndarray | None:
-        """These columns of all rows without a copy, if they lie side by side as floats."""
+        """These columns of all rows without a copy, if they lie side by side as finite floats."""
         first = self.frame.places.get(names[0], -1)
         run = [self.frame.places.get(name) for name in names] == list(range(first, first + len(names)))
-        return self.frame.block[first : first + len(names)].T if run else None
+        return (
+            self.frame.block[first : first + len(names)].T
+            if run and self.frame.finite >= set(names)
+            else None
+        )
 
     def with_names(self, names: Sequence[str]) -> "StoredTable":
         return self if names == self.names else replace(self, frame=replace(self.frame, columns=names))
@@ -78,7 +85,7 @@ def stored(table: Table, asides: Collection[str], comma: bool) -> StoredTable:
     columns = dict(zip(table.names, frame.get_columns(), strict=True))
     candidates = [name for name, s in columns.items() if s.dtype.is_numeric() or s.dtype == pl.String]
     block, places = np.empty((len(candidates), len(table))), dict[str, int]()
-    types, spare = dict[str, Any](), set()
+    types, spare, finite = dict[str, Any](), set(), set()
     for name in sorted(candidates, key=apart.__contains__):
         series, values = columns[name], block[len(places)]
         if series.dtype != pl.String:
@@ -94,10 +101,14 @@ def stored(table: Table, asides: Collection[str], comma: bool) -> StoredTable:
             if name not in apart and table.decimal and not comma and _has_long_fractions(values):
                 spare.add(name)
         places[name] = len(places)
+        if np.isfinite(values).all():
+            finite.add(name)
     rest = {name: series for name, series in columns.items() if name not in spare}
     nbytes = 8 * len(table) * len(columns) + sum(series.estimated_size() for series in rest.values())
+    rest = {name: _spelt(series) if series.dtype == pl.Object else series for name, series in rest.items()}
     packed = {name: _packed(series) for name, series in rest.items()}
-    frame = StoredFrame(table.names, block[: len(places)], places, types, packed, int(nbytes))
+    types |= {name: series.dtype for name, series in rest.items()}
+    frame = StoredFrame(table.names, block[: len(places)], places, types, packed, finite, int(nbytes))
     return StoredTable(frame, table.notes, table.decimal)
 
 
@@ -139,10 +150,12 @@ def _has_long_fractions(values: np.ndarray) -> bool:
     return bool((head != head.round(3)).any())
 
 
-def _packed(series: Any) -> np.ndarray:
+def _spelt(series: Any) -> Any:
     import polars as pl
 
-    if series.dtype == pl.Object:
-        series = pl.Series([None if cell is None else str(cell) for cell in series.to_list()])
-    series.to_frame().write_ipc(buffer := io.BytesIO(), compression="lz4")
+    return pl.Series([None if cell is None else str(cell) for cell in series.to_list()], dtype=pl.String)
+
+
+def _packed(series: Any) -> np.ndarray:
+    series.to_frame().write_ipc_stream(buffer := io.BytesIO(), compression="lz4")
     return np.frombuffer(buffer.getbuffer(), np.uint8)

@@ -154,6 +154,7 @@ class PandasTable(Table):
 
 
 def plain_floats(text: Any) -> np.ndarray | None:
+    text = text.alias("")  # A name could be taken for a pattern.
     # The head goes first, to turn most columns of words away early.
     for part in (text.head(_HEAD_ROWS), text) if len(text) > _HEAD_ROWS else (text,):
         numbers = part.cast(float, strict=False)

@@ -1,12 +1,11 @@
 """What a target column holds, and which task it implies."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
 from taut.encoding import Cells, Number, Tally, Target
-from taut.encoding.cells import as_cells, describe_tally, level_key, spelling
+from taut.encoding.cells import as_cells, level_key, spelling
 from taut.errors import DataError
 from taut.tables.census import count_levels, rows_by_value
 from taut.tables.options import Reading
@@ -17,10 +16,10 @@ _FEW_LABELS = 10
 
 
 def learn_target(
-    table: Table, name: str, reading: Reading, task: str | None, notes: list[str]
+    table: Table, name: str, reading: Reading, task: str | None, notes: list[str], tally: Tally
 ) -> tuple[Target, np.ndarray, np.ndarray]:
     """How to read the target, the rows that have one, and their values."""
-    styles, tally = Styles(table, np.arange(len(table)), reading), Tally()
+    styles = Styles(table, np.arange(len(table)), reading)
     column = styles.column(name)
     if not isinstance(column, Cells) and column.dtype.kind == "M":
         raise DataError(
@@ -29,9 +28,7 @@ def learn_target(
     number = styles.number(name, column, forced=task == "regression")
     if number and (task == "regression" or not _has_worded_class(number, column)):
         rows, y = Target(column=name, number=number).read(lambda *_: column, (), tally)
-        refuse_codes(y, name, reading.not_missing)
-        # The user has called any codes that are left real, which holds for later rows too.
-        target = Target(column=name, number=replace(number, codes=stand_ins(y, ())))
+        target = Target(column=name, number=number)
         notes += styles.notes_on(number)
     else:
         cells = as_cells(column)
@@ -43,17 +40,31 @@ def learn_target(
         if all(isinstance(cell, bool | np.bool_ | None) for cell in cells.values):
             classes = [False, True]
         rows, y = target.read(lambda *_: cells, classes, tally)
-    notes += describe_tally(tally)
     return target, rows, y
 
 
-def refuse_codes(y: np.ndarray, name: str, real: Collection[str]) -> None:
-    for code in stand_ins(y, real):
+def checked_codes(
+    target: Target | None, y: np.ndarray, reading: Reading, counts: np.ndarray | None = None
+) -> Target | None:
+    """The target with the codes that the user has called real, which holds for later rows too.
+
+    Any other code among the numbers `y` is refused. They may be distinct values, with their `counts`.
+    """
+    if y.dtype.kind not in "iuf" or (target and not target.number):
+        return target
+    number = target.number if target else None
+    real = [*reading.not_missing, *map(spelling, number.codes if number else ())]
+    values = y.astype(float) if counts is None else np.repeat(y.astype(float), np.minimum(counts, 2))
+    for code in stand_ins(values, real):
+        count = np.count_nonzero(y == code) if counts is None else counts[y == code].sum()
         raise DataError(
-            f"The target {name!r} is {code:g} in {np.count_nonzero(y == code):,} rows, which looks like "
-            f"a code for a missing value. Give --missing={code:g} to leave those rows out, or "
+            f"The target {target.column if target else 'y'!r} is {code:g} in {count:,} rows, which looks "
+            f"like a code for a missing value. Give --missing={code:g} to leave those rows out, or "
             f"--not-missing={code:g} to keep the value."
         )
+    return (
+        replace(target, number=replace(number, codes=stand_ins(values, ()))) if target and number else target
+    )
 
 
 def infer_task(values: np.ndarray, counts: np.ndarray, most_classes: int) -> str:

@@ -1,0 +1,147 @@
+"""A study's rows in partitions, divided into those that are fitted, validate and test."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from taut.errors import DataError, UsageError
+from taut.evaluation import FOLDS, Layout
+from taut.evaluation.leaks import count_overlap, describe_overlap
+from taut.study.examples import Asides, Examples, Expected
+from taut.study.features import Features
+from taut.study.parts import Parts
+from taut.study.scattered.examples import ScatteredExamples
+from taut.study.scattered.reading import scattered_examples
+from taut.study.scattered.trial import ScatteredTrial
+from taut.tables.home import Home
+
+
+def refuse_unstreamable(
+    losses: Sequence[str], options: Mapping[str, Any], asides: Asides, nested: bool | None
+) -> None:
+    from taut.training import Settings
+    from taut.training.scattered import refuse_unscalable
+
+    refusals = {
+        "--nested": nested,
+        "--cv loo": options.get("cv") == "loo",
+        "--group together with --time": asides.group is not None and asides.time is not None,
+    }
+    remedy = "Files are read whole if --memory is large enough for them."
+    for name, refused in refusals.items():
+        if refused:
+            raise UsageError(
+                f"{name} needs all rows in memory, and this data is streamed. Leave it out. {remedy}"
+            )
+    settings = Settings(loss=losses[0] if losses else "squared", solver=options.get("solver", "auto"))
+    try:
+        refuse_unscalable(settings)
+    except UsageError as error:
+        raise UsageError(f"{error} {remedy}") from None
+
+
+@dataclass(kw_only=True)
+class ScatteredParts(Parts):
+    """Its examples are `ScatteredExamples`. `folds` is the number of them in cross-validation."""
+
+    trial = ScatteredTrial
+
+    home: Home
+    folds: int
+
+    @property
+    def candidate(self) -> Any:
+        from taut.study.scattered.selection import ScatteredCandidate
+
+        return ScatteredCandidate
+
+    @property
+    def is_small(self) -> bool:
+        return False
+
+    def working(self) -> AbstractContextManager[None]:
+        return self.home.working()
+
+    def read(self, data: Any, target: Any, task: str | None, tested: bool) -> str:
+        from taut.study.choices import checked_target
+
+        examples = scattered_examples(
+            self.home,
+            data,
+            target,
+            self.asides,
+            self.reading,
+            self.notes,
+            task,
+            apart=list(map(str, self.roles)),
+        )
+        found = examples.outcomes
+        task, dtype, self.classes = checked_target(
+            found.values, found.counts, found.n_rows, task, bool(examples.target), tested
+        )
+        self.everything = replace(
+            examples,
+            changes=(lambda part: replace(part, y=part.y.astype(dtype, copy=False)),),
+            outcomes=replace(found, values=found.values.astype(dtype)),
+            classifies=self.classes is not None,
+        )
+        return task
+
+    def read_like(self, data: Any, target: Any, asides: Asides, like: Expected) -> ScatteredExamples:
+        task = "regression" if like.classes is None else "classification"
+        return scattered_examples(self.home, data, target, asides, self.reading, self.notes, task, like)
+
+    @cached_property
+    def _seed(self) -> int:
+        return int(np.random.default_rng().integers(1 << 31)) if self.seed is None else self.seed
+
+    def _divided(self) -> tuple[Any, Any]:
+        examples, spared = self.everything, np.empty(0)
+        division = examples.division(FOLDS, self._seed)
+
+        def is_tested(part: Examples) -> np.ndarray:
+            last = division.blocks(part) == len(division) - 1
+            return last & ~np.isin(part.y, spared) if len(spared) else last
+
+        training = examples.where(lambda part: ~is_tested(part))
+        # A class so rare that chance left training without it is for training alone.
+        if training and self.classes is not None and not examples.layout:
+            spared = np.setdiff1d(self.classes, training.outcomes.values)
+            training = examples.where(lambda part: ~is_tested(part)) if len(spared) else training
+        if not training or not (held_out := examples.where(is_tested)):
+            raise DataError("There are too few rows to hold out a fifth. Give --test, or a larger --memory.")
+        return training, held_out
+
+    def encode(self, examples: Any, notes: list[str] | None = None) -> Features:
+        from taut.study.scattered.features import learn_scattered_features
+
+        folds = examples.division(self.folds + (examples.layout.times is not None), self._seed + 1)
+        return learn_scattered_features(examples, self.reading, self.roles, self.classes, notes, folds)
+
+    def _overlap(self, later: Any, name: str) -> list[str]:
+        """Groups are compared for a sample of the later rows."""
+        if not (self.training.layout and later.layout):
+            return []
+        suspects = None if later.layout.groups is None else np.unique(later.layout.groups)
+
+        def reach(index: int, part: Examples) -> Layout:
+            groups, times = part.layout.groups, part.layout.times
+            shared = None if groups is None or suspects is None else np.intersect1d(groups, suspects)
+            return Layout(shared, None if times is None else np.array([times.max(initial=-np.inf)]))
+
+        def merged(left: Layout, right: Layout) -> Layout:
+            both = left + right
+            return Layout(*(None if part is None else np.unique(part) for part in (both.groups, both.times)))
+
+        training = self.training.parts.fold(reach, merged)
+        counts = later.parts.fold(lambda _, part: count_overlap(training, part.layout))
+        sampled = suspects is not None and len(later.layout.groups) < later.n_rows
+        return describe_overlap(counts[0], counts[1], name, "At least " * sampled)
+
+    def _of_known_classes(self, part: Any) -> Any:
+        classes = np.asarray(self.classes)
+        return part.where(lambda examples: np.isin(examples.y, classes))

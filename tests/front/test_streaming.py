@@ -1,0 +1,253 @@
+"""A streamed study against the same study in memory."""
+
+from dataclasses import asdict
+
+import numpy as np
+import polars as pl
+import pytest
+
+import taut
+from taut.tables import scattered
+from taut.training import scattered as engine
+
+SMALL = "1MB"
+
+
+@pytest.fixture(autouse=True)
+def small_samples(monkeypatch):
+    """Samples are a small part of the rows, and the engine makes passes, as on large data."""
+    monkeypatch.setattr(scattered, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(scattered, "_FEWEST_OF_A_CLASS", 50)
+    monkeypatch.setattr(engine, "GATHERED_BYTES", 0)
+
+
+def sales(n, seed=0):
+    rng = np.random.default_rng(seed)
+    size, region = rng.normal(20, 5, n), rng.choice(["North", "South", "Zürich"], n)
+    score = (size - 20) / 4 + (region == "North")
+    return pl.DataFrame(
+        {
+            "row_id": np.arange(n),
+            "day": pl.Series(np.sort(rng.integers(19000, 19700, n))).cast(pl.Date),
+            "region": region,
+            "size": size,
+            "income": pl.Series(rng.integers(900, 90_000, n)).scatter(rng.choice(n, n // 50), None),
+            "note": [" ".join(words) for words in rng.choice([f"word{i}" for i in range(30)], (n, 4))],
+            "shop": rng.integers(60, size=n),
+            "copies": rng.integers(4, size=n),
+            "price": 100 + 10 * score + rng.normal(0, 3, n),
+            "sold": np.where(score + rng.logistic(size=n) > 0, "yes", "no"),
+            "grade": np.array(["a", "b", "c"])[np.digitize(score + rng.logistic(size=n), [-1, 1])],
+        }
+    )
+
+
+def only(target):
+    return {"target": target, "drop": [name for name in ("price", "sold", "grade") if name != target]}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, train = tmp_path_factory.mktemp("sales"), sales(6000)
+    train.write_csv(folder / "train.csv")
+    train.write_parquet(folder / "train.parquet")
+    sales(3000, 1).write_parquet(folder / "test.parquet")
+    sales(1000, 2).write_csv(folder / "validation.csv")
+    return folder
+
+
+def both(data, **options):
+    streamed = taut.fit(data, memory=SMALL, **options)
+    assert len(streamed.fitted.features.parts) > 2
+    return streamed, taut.fit(data, **options)
+
+
+def assert_same_scores(streamed, whole, rel=1e-4):
+    for ours, theirs in ((streamed.test, whole.test), (streamed.baseline, whole.baseline)):
+        assert ours.keys() == theirs.keys()
+        for name, score in theirs.items():
+            found = ours[name].value, ours[name].low, ours[name].high
+            assert found == pytest.approx((score.value, score.low, score.high), rel=rel, abs=1e-6), name
+
+
+def assert_same_model(streamed, whole):
+    assert streamed.model.names == whole.model.names
+    assert (streamed.rows, streamed.columns) == (whole.rows, whole.columns)
+    assert streamed.certificate.converged
+    assert streamed.certificate.objective == pytest.approx(whole.certificate.objective, rel=1e-6)
+    np.testing.assert_allclose(streamed.model.origin.spread, whole.model.origin.spread, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("file", "target", "options"),
+    [
+        ("train.csv", "price", {"weight": "copies"}),
+        ("train.parquet", "sold", {"group": "shop", "class_weight": {"yes": 2}}),
+        ("train.csv", "grade", {"l1_ratio": 0.5, "roles": {"shop": "category"}}),
+        ("train.parquet", "price", {"refit": True}),
+    ],
+)
+def test_a_given_test_file_gives_the_study_in_memory(files, file, target, options):
+    streamed, whole = both(files / file, test=files / "test.parquet", alpha=1e-3, **only(target), **options)
+    assert_same_model(streamed, whole)
+    assert_same_scores(streamed, whole, 1e-3)
+    for ours, theirs in zip(streamed.model.encoding.encoders, whole.model.encoding.encoders, strict=True):
+        assert getattr(ours, "mean", 0) == pytest.approx(getattr(theirs, "mean", 0), rel=1e-12)
+        assert asdict(ours) | {"mean": 0} == asdict(theirs) | {"mean": 0}
+    assert [w.removeprefix("At least ")[5:] for w in streamed.warnings] == [w[5:] for w in whole.warnings]
+    assert streamed.verdict.baseline_error == pytest.approx(whole.verdict.baseline_error)
+
+
+@pytest.mark.parametrize(
+    ("target", "loss"), [("price", "quantile"), ("sold", "logistic"), ("grade", "logistic")]
+)
+@pytest.mark.parametrize("asides", [{}, {"weight": "copies", "group": "shop"}])
+def test_evaluate_scores_all_rows(files, target, loss, asides):
+    model = taut.fit(sales(600), loss=loss, alpha=1e-2, **only(target)).model
+    streamed = taut.evaluate(model, files / "train.parquet", memory=SMALL, **asides)
+    whole = taut.evaluate(model, files / "train.parquet", **asides)
+    assert len(streamed.forecast.truth) < 2000 < streamed.rows["test"]
+    assert (streamed.rows, streamed.warnings) == (whole.rows, whole.warnings)
+    np.testing.assert_array_equal(streamed.confusion, whole.confusion)
+    assert_same_scores(streamed, whole)
+
+
+def numbers(n=20_000):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 4))
+    frame = pl.DataFrame(X, schema=list("abcd")).with_columns(flag=pl.Series(rng.integers(2, size=n)))
+    return frame.insert_column(2, pl.Series("y", X @ [1, -2, 0.5, 0] + rng.normal(size=n)))
+
+
+def test_plain_numbers_are_fitted_where_they_were_stored(tmp_path):
+    numbers().write_parquet(path := tmp_path / "n.parquet")
+    streamed, whole = both(path, target="y", test=path, alpha=0.1)
+    assert_same_model(streamed, whole)
+    assert_same_scores(streamed, whole, 1e-3)  # More rows than units.
+    assert not any(streamed.fitted.features.parts.collect(lambda _, rows: rows.X.flags.owndata))
+    assert streamed.warnings[0].startswith("About 20,000 of 20,000 test rows also occur")
+    for name in ("coef", "std_error"):
+        np.testing.assert_allclose(streamed.summary(True)[name], whole.summary(True)[name], rtol=1e-6)
+
+
+def test_the_split_ignores_partitioning_and_test_rows_teach_nothing(tmp_path):
+    frame = numbers()
+    frame.write_parquet(tmp_path / "one.parquet")
+    (tmp_path / "many").mkdir()
+    for number, (start, count) in enumerate([(0, 7), (7, 0), (7, 12_000), (12_007, 8000)]):
+        frame.slice(start, count).write_csv(tmp_path / "many" / f"{number}.csv")
+    (tmp_path / "many" / "_SUCCESS").touch()
+    one, many = (taut.fit(tmp_path / name, "y", memory=SMALL, alpha=0.0) for name in ("one.parquet", "many"))
+    assert_same_model(one, many)
+    assert one.rows["test"] == pytest.approx(4000, abs=200)
+    (training,) = one.fitted.features.examples
+    rows = np.concatenate(training.parts.collect(lambda _, part: part.first + part.rows))
+    X, y = np.c_[frame.drop("y").to_numpy(), np.ones(len(frame))], frame["y"].to_numpy()
+    theta = np.linalg.lstsq(X[rows], y[rows])[0]
+    np.testing.assert_allclose(one.model.coef[0], theta[:-1], atol=1e-3)
+    assert one.test["mae"].value == pytest.approx(np.delete(abs(y - X @ theta), rows).mean(), rel=1e-4)
+
+
+def test_what_occurs_only_in_the_last_file_is_found(tmp_path):
+    common = sales(6000).select("region", "size", "sold", extra=pl.lit(None, pl.String))
+    common.write_csv(tmp_path / "1.csv")
+    last = {
+        "region": "Atlantis",
+        "size": [-999.0] * 2 + [20.0] * 4,
+        "sold": ["yes"] * 5 + ["maybe"],
+        "extra": "x",
+    }
+    pl.DataFrame(last).write_csv(tmp_path / "2.csv")
+    streamed, whole = both(tmp_path / "*.csv", target="sold", test=tmp_path / "1.csv", alpha=1e-2)
+    assert_same_model(streamed, whole)
+    assert {"region = Atlantis", "size = -999", "extra = x"} <= set(streamed.model.names)
+    for seed in range(2):
+        study = taut.fit(tmp_path, "sold", memory=SMALL, alpha=1e-2, random_state=seed)
+        assert study.model.classes.tolist() == ["maybe", "no", "yes"]
+
+
+def test_a_sample_does_not_take_repeating_values_for_identifiers(tmp_path):
+    rng, n = np.random.default_rng(0), 30_000
+    frame = numbers(n).with_columns(
+        cents=rng.integers(20_000, size=n), user=pl.Series(rng.integers(6000, size=n)).cast(pl.String) + "u"
+    )
+    frame.with_columns(serial=rng.permutation(n), key=pl.col("a").cast(pl.String) + "k").write_parquet(
+        path := tmp_path / "n.parquet"
+    )
+    columns = taut.fit(path, "y", memory="4MB", alpha=1.0).columns
+    assert [columns[name] for name in ("cents", "user", "serial", "key")] == [
+        "number",
+        "category",
+        *["ignored"] * 2,
+    ]
+
+
+@pytest.mark.parametrize("tie", ["group", "time"])
+def test_groups_stay_whole_and_the_past_predicts_the_future(files, tie):
+    column = {"group": "shop", "time": "day"}[tie]
+    study = taut.fit(files / "train.parquet", memory=SMALL, alpha=[1e-3, 1], **only("price"), **{tie: column})
+    features, values = study.fitted.features, sales(6000)[column].to_physical().to_numpy()
+    rows = np.concatenate(features.examples[0].parts.collect(lambda _, part: part.first + part.rows))
+    folds = np.concatenate(features.parts.collect(lambda _, part: part.folds))
+    pairs = [(values[rows], np.delete(values, rows))]
+    pairs += [[values[rows][np.isin(folds, side)] for side in split] for split in features.splits]
+    assert len(pairs) == 6 and study.rows["test"] == pytest.approx(1200, rel=0.2) and study.alpha == 1e-3
+    for fitted, held_out in pairs:
+        assert fitted.max() < held_out.min() if tie == "time" else not np.isin(held_out, fitted).any()
+    assert "clustered" in study.summary()["note"][0]
+
+
+def test_a_validation_file_tunes_as_in_memory(files):
+    given = {
+        name: files / file for name, file in (("validation", "validation.csv"), ("test", "test.parquet"))
+    }
+    streamed, whole = both(files / "train.csv", alpha=[1e-4, 1e-2, 1], **only("sold"), **given)
+    assert_same_model(streamed, whole)
+    np.testing.assert_allclose(streamed.tuning.scores, whole.tuning.scores, rtol=1e-3)
+
+
+def test_compare_calibrates_and_reports(files, tmp_path):
+    data = files / "train.parquet"
+    options = {"drop": ["price", "grade", "note", "day"], "alpha": 1e-3, "test": files / "test.parquet"}
+    streamed, whole = both(data, target="sold", loss=["hinge", "squared_hinge"], **options)
+    for ours, theirs in zip(
+        *(sorted(s.ranking, key=lambda r: r.loss) for s in (streamed, whole)), strict=True
+    ):
+        assert ours.score.value == pytest.approx(theirs.score.value, rel=0.01)
+    assert streamed.test["log_loss"].value == pytest.approx(whole.test["log_loss"].value, rel=0.01)
+    streamed.report(page := tmp_path / "r.html")
+    assert page.read_text().count("<img") == 5
+
+
+def test_the_degree_is_chosen(tmp_path):
+    numbers().with_columns(y=pl.col("y") + pl.col("a") * pl.col("b")).write_parquet(
+        path := tmp_path / "n.parquet"
+    )
+    study = taut.fit(path, "y", memory="2MB", alpha=1e-6, degree="auto", drop=["c", "d"])
+    assert study.model.degree == 2
+    assert study.test["rmse"].value == pytest.approx(1.25**0.5, rel=0.03)
+
+
+def test_libsvm_keeps_one_width(tmp_path):
+    rows = numbers(8000).iter_rows()
+    lines = [f"{1 if y > 0 else -1} 1:{a:.3f} 2:{b:.3f} 4:{c:.3f}\n" for a, b, y, c, *_ in rows]
+    (path := tmp_path / "n.svm").write_text("".join(lines) + "1 0:1 9:2\n")
+    streamed, whole = both(path, test=path, alpha=1e-2)
+    assert_same_model(streamed, whole)
+    assert_same_scores(streamed, whole, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ({"nested": True}, "--nested"),
+        ({"cv": "loo"}, "--cv loo"),
+        ({"solver": "sgd"}, "solver 'sgd'"),
+        ({"group": "a", "time": "b"}, "--group together with --time"),
+        ({"weight": [1.0]}, "weight must be the name of a column"),
+    ],
+)
+def test_what_cannot_be_streamed_is_refused_before_reading(tmp_path, options, name):
+    (path := tmp_path / "broken.csv").write_text('a,b\n"' + "1,2\n" * 100_000)
+    with pytest.raises(taut.UsageError, match=name):
+        taut.fit(path, "a", memory=SMALL, **options)
