@@ -27,6 +27,7 @@ POLISHED_SIZE = 50_000
 # Epochs of dual ascent that L-BFGS would be expected to beat.
 _DUAL_EPOCHS = 150
 _TRIAL_EPOCHS = 100
+_MOST_PULL, _FEW = 200.0, 50
 
 
 def is_polished(problem: Problem) -> bool:
@@ -54,7 +55,8 @@ def solve(
         start = Solution(found.theta, math.inf)
 
     epochs = _dual_epochs(problem, start, shape, polish)
-    if epochs and (found := _ascend(problem, start, tol, effort, epochs)):
+    if epochs:
+        found = _ascend(problem, start, tol, effort, epochs)
         if found.gap <= tol or effort.exhausted or epochs == math.inf:
             return found
         start = Solution(found.theta, problem.evaluate(problem.zeros()).objective)
@@ -98,12 +100,11 @@ class _Shape(NamedTuple):
         return self.wide and pays and problem.live_rows**2 <= LARGEST_HESSIAN
 
 
-def _ascend(
-    problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float
-) -> Solution | None:
+def _ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float) -> Solution:
     from taut.solvers.dual import ascend
 
-    if is_hard(problem) and (start := ascend(problem, None, tol, effort, _TRIAL_EPOCHS)):
+    if is_hard(problem):
+        start = ascend(problem, None, tol, effort, _TRIAL_EPOCHS)
         if start.gap <= tol:
             return start
         if start.objective == math.inf:
@@ -128,10 +129,24 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
             20 * (order**3 / 100 + min(problem.live_rows, 10 * order) * order**2 / 100) / pass_cost(problem)
         )
         return epochs if epochs > (300 if matrix.sparse else 3000) else 0
-    if matrix.sparse and matrix.compiled and plan_metric(problem, 10 * pass_cost(problem)).build is None:
-        # A visit to a row costs as much as some dozens of entries do in a pass.
-        return 0 if matrix.entries < 10 * matrix.n_rows or matrix.crowded is not None else _DUAL_EPOCHS
-    return 0
+    if not matrix.sparse or shape.suits_row_span(problem):
+        return 0
+    if shape.wide and _is_lightly_held(problem):
+        return 20 * _DUAL_EPOCHS  # L-BFGS would crawl along all that the rows leave to the penalty.
+    # A visit to a row costs as much as some dozens of entries do in a pass.
+    if not matrix.compiled or matrix.entries < 10 * matrix.n_rows or matrix.crowded is not None:
+        return 0
+    bounded = (term := term_of(problem.loss)) is not None and term.high < math.inf
+    has_hessian = plan_metric(problem, 10 * pass_cost(problem)).build is not None
+    return 0 if has_hessian or (not bounded and _is_lightly_held(problem)) else _DUAL_EPOCHS
+
+
+def _is_lightly_held(problem: Problem) -> bool:
+    """Whether one row can move its own score far. Unless the rows are independent, ascent is then slow."""
+    reach = problem.scales**2 / np.where(problem.l2 > 0.0, problem.l2, np.inf)
+    # Ascent holds back the few largest columns, so they do not count.
+    usual = np.partition(reach, -_FEW)[:-_FEW].sum() if len(reach) > _FEW else 0.0
+    return problem.loss.stiffness * problem.mass * usual > _MOST_PULL * problem.live_rows
 
 
 def _solve_reduced(

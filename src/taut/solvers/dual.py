@@ -26,7 +26,6 @@ _LONGEST_WAIT = 32  # Epochs between visits to a row.
 _URGENT = 1.0  # The share of the mean gap that earns a row a visit in every epoch.
 _FADE = 0.02  # What a visit leaves of a row's earlier claim.
 _QUICK = 0.15  # While an epoch leaves less than this of the gap, no row is passed over.
-_MOST_PULL = 300.0
 _ROUGH_TOL = 2e-3
 _OVERHEAD = 0.02  # Of an epoch, however few rows are awake.
 
@@ -37,21 +36,18 @@ class _Progress(NamedTuple):
     centre: np.ndarray
 
 
-def ascend(
-    problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float
-) -> Solution | None:
-    """Stop at `tol`, or once that looks to need more than `epochs`. None if it plainly would."""
+def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort, epochs: float) -> Solution:
+    """Stop at `tol`, or once that looks to need more than `epochs`."""
     if (progress := _resumed(problem, start)) is None:
         state = _initial_state(problem)
         progress = _Progress(problem, state, np.zeros_like(state.theta))
-        if epochs < math.inf and not _is_promising(problem, progress.state):
-            return None
     _, state, centre = progress
     ties = 1.0 - state.leeway * np.append(problem.l2[: problem.matrix.n_columns], 0.0)  # To the centre.
     tied = np.flatnonzero(ties > 1e-9)
     rng, live = np.random.default_rng(0), np.flatnonzero(state.weights)
     best = Solution(problem.zeros(), math.inf)
     history: list[float] = []
+    falls: list[float] = []  # The gaps themselves: on the way to an exact fit the objective falls with them.
     certified_at = math.inf
     spent, awake, urgency = 0.0, live, np.zeros(len(state.gaps))
     bar = goal = tol if effort.proof else max(tol, _ROUGH_TOL * min(10 * state.theta.size / len(live), 1.0))
@@ -63,6 +59,7 @@ def ascend(
         if 4 * len(awake) > len(live):
             objective = float(state.values.sum()) + problem.penalty(theta) + problem.constant
             objective += 0.0 if problem.tilt is None else float(np.vdot(problem.tilt, theta))
+        falls.append(gap)
         history.append(gap / objective if objective > 0.0 else 1.0)
         # The gaps were met during the epoch, so by its end half an epoch's progress has been added.
         pace = history[-1] / history[-2] if len(history) > 1 and history[-2] > history[-1] else 1.0
@@ -70,7 +67,7 @@ def ascend(
         fresh = 2 * len(awake) > len(live)
         if expected <= bar and fresh and not effort.proof:
             return Solution(theta.copy(), objective, objective, progress=progress)
-        last = effort.exhausted or _too_slow(history, spent, goal, epochs)
+        last = effort.exhausted or _too_slow(falls, history[-1], spent, goal, epochs)
         overdue = expected <= goal and spent > 1.5 * certified_at + 10.0
         if (expected <= bar and fresh) or overdue or last:
             best = _better(best, _certify(problem, state, theta.copy()))
@@ -94,16 +91,6 @@ def ascend(
         awake = live if everyone else np.flatnonzero(urgency > _URGENT * gap / (len(live) * wait))
 
 
-def _is_promising(problem: Problem, state: State) -> bool:
-    """With unbounded multipliers, epochs grow with how far one row can move its own score."""
-    term = term_of(problem.loss)
-    if 2 * problem.live_rows < problem.matrix.n_columns and not problem.matrix.sparse:
-        return True  # So many columns keep the rows apart.
-    if term is not None and (term.high < math.inf or not term.width):
-        return True
-    return problem.loss.stiffness * float(state.weights @ state.norms) <= _MOST_PULL * problem.live_rows
-
-
 def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
     """The same θ under a fraction of the penalty, held by that fraction of the multipliers."""
     earlier = start and start.progress
@@ -125,17 +112,15 @@ def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
     return earlier._replace(problem=problem)
 
 
-def _too_slow(history: list[float], spent: float, tol: float, epochs: float) -> bool:
-    count = len(history)
-    if spent >= epochs or not math.isfinite(history[-1]):
+def _too_slow(gaps: list[float], share: float, spent: float, tol: float, epochs: float) -> bool:
+    """`share` is the last gap over the objective."""
+    count = len(gaps)
+    if spent >= epochs or not math.isfinite(share):
         return True
-    if count % 16 or not history[-1]:
+    if count % 16 or not share > 0.0 or epochs == math.inf:
         return False
-    fall = math.log(max(history[count // 2 - 1] / history[-1], 1.0))
-    return (
-        0.5 * spent * math.log(history[-1] / max(tol, 1e-15)) > 2.0 * fall * epochs + 1e-9
-        and epochs < math.inf
-    )
+    fall = math.log(max(gaps[count // 2 - 1] / gaps[-1], 1.0))
+    return 0.5 * spent * math.log(share / max(tol, 1e-15)) > 2.0 * fall * epochs + 1e-9
 
 
 def _epoch(problem: Problem, state: State, order: np.ndarray) -> None:

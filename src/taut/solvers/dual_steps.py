@@ -27,7 +27,7 @@ class _PiecewiseStep(NamedTuple):
         sign = -y if loss.margin else 1.0
         error, held = sign * (z - y), sign * u
         moved = min(max((error + q * held) / (q + loss.width), loss.low), loss.high)
-        value, gap = _value_and_gap(loss, error, held)
+        value, gap = _value_and_gap(loss, error, held, max(abs(held), abs(moved)))
         return sign * moved - u, value, gap
 
 
@@ -74,7 +74,7 @@ class _RivalsStep(NamedTuple):
         for k in range(len(z)):
             z[k] += 1.0 - own
             if k != y:
-                term_value, term_gap = _value_and_gap(loss, z[k], u[k])
+                term_value, term_gap = _value_and_gap(loss, z[k], u[k], u[k] + max(z[k], 0.0) / q)
                 value, gap = value + term_value, gap + term_gap
         total, low, high = 0.0, -math.inf, math.inf
         for _ in range(40):
@@ -99,10 +99,12 @@ class _RivalsStep(NamedTuple):
 
 
 @inline
-def _value_and_gap(loss: Piecewise, error: float, held: float) -> tuple[float, float]:
-    if loss.width == 0.0 and loss.high == math.inf:  # A broken constraint costs about its multiplier.
-        return 0.0, held * abs(error)
+def _value_and_gap(loss: Piecewise, error: float, held: float, price: float) -> tuple[float, float]:
+    """Past a kink an error costs no more than the `price` of mending it, which is about its multiplier."""
     slope = min(max(error / max(loss.width, 1e-300), loss.low), loss.high)
+    if loss.width == 0.0:
+        mending = price * abs(error)
+        return min(slope * error, mending), min((slope - held) * error, mending)
     value = slope * (error - 0.5 * loss.width * slope)
     return value, value - held * (error - 0.5 * loss.width * held)
 
