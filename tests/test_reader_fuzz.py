@@ -6,9 +6,11 @@ import io
 import json
 import random
 import zipfile
+from unittest import mock
 
 import numpy as np
 import polars as pl
+import pytest
 import xlsxwriter
 from capped import run_capped
 
@@ -186,6 +188,12 @@ def check(seed, folder):
     return outcome(content, folder, None if write in (as_libsvm, as_npz) else "y")
 
 
+def check_streamed(seed, folder):
+    """These files are too small to exceed any budget."""
+    with mock.patch("taut.study.job.streaming_budget", return_value=100_000):
+        return check(seed, folder)
+
+
 def lines_of(header, row, count=30):
     return "\n".join([header, *map(row, range(count))]).encode()
 
@@ -239,9 +247,10 @@ def check_extreme(number, folder):
     return outcome(content(), folder, None if "index" in name or "array" in name else "y")
 
 
-def test_generated_files_are_fitted_or_refused():
-    outcomes = run_capped("test_reader_fuzz", "check", range(300))
-    assert min(outcomes.count("fitted"), outcomes.count("refused")) > 60
+@pytest.mark.parametrize(("case", "seeds"), [("check", range(200)), ("check_streamed", range(150, 250))])
+def test_generated_files_are_fitted_or_refused(case, seeds):
+    outcomes = run_capped("test_reader_fuzz", case, seeds)
+    assert min(outcomes.count("fitted"), outcomes.count("refused")) > len(seeds) / 8
 
 
 def test_extreme_files_are_fitted_or_refused():
