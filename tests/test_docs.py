@@ -5,6 +5,7 @@ import inspect
 import re
 import shlex
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,7 @@ def write_files():
         common.with_columns(sold=day, price=value).write_csv(f"{name}.csv")
     common.with_columns(patient=rng.integers(0, 60, n), cost=value).write_csv("visits.csv")
     common.with_columns(day=day, units=value).write_csv("sales.csv")
+    common.with_columns(bought=value > 200).write_parquet("clicks/part-0.parquet", mkdir=True)
 
 
 def given_names():
@@ -69,8 +71,16 @@ def commands_in(block):
 
 
 def run(words, monkeypatch):
-    monkeypatch.setattr(sys, "argv", words)
-    assert not app(words[1:], prog_name="taut", standalone_mode=False)
+    with ExitStack() as stack:
+        if "--scheduler" in words:  # A cluster on loopback and a local folder stand in for the example's.
+            from distributed import LocalCluster
+
+            options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
+            cluster = stack.enter_context(LocalCluster(n_workers=1, **options))
+            words[words.index("--scheduler") + 1] = cluster.scheduler_address
+            words[2] = str(Path(Path(words[2]).name).resolve())
+        monkeypatch.setattr(sys, "argv", words)
+        assert not app(words[1:], prog_name="taut", standalone_mode=False)
 
 
 @pytest.mark.filterwarnings("ignore:The loss Poisson has no conjugate")
@@ -82,11 +92,11 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     for language, block in BLOCK.findall(text_of(page)):
         if language == "python":
             exec(compile(block, str(page), "exec"), names)
-        elif language in ("sh", "console"):
+        elif language != "text" or page.name != "README.md":
             for words in commands_in(block):
                 run(words, monkeypatch)
             printed = capsys.readouterr().out
-        elif page.name == "README.md":
+        else:
             # A gap at the level of rounding differs between processors.
             for line in re.sub(r"\d\.\de-\d+\.", "", block).splitlines():
                 assert line == "..." or line in printed
