@@ -36,18 +36,27 @@ Batches = Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]]
 
 def _command(files: Path, options: list[str]) -> tuple[float, int, dict[str, Any]]:
     """The seconds, the peak resident bytes and the results of `taut fit`, from start to exit."""
-    command = [sys.executable, "-m", "taut", "fit", str(files), *options, "--memory", MEMORY, "--json", "-q"]
+    command = [sys.executable, "-m", "benchmarks.scale_command", "fit", str(files), *options]
+    command += ["--memory", MEMORY, "--json", "-q"]
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError(f"{' '.join(command)} failed.")
-    return time.perf_counter() - start, 1024 * usage.ru_maxrss, json.loads(output)
+    results, _, passes = output.decode().strip().rpartition("\n")
+    return (
+        time.perf_counter() - start,
+        1024 * usage.ru_maxrss,
+        json.loads(results) | {"passes": passes.split()},
+    )
 
 
 def whole_job(folder: Path, shards: int) -> str:
-    """Reading, the split, the fit and the test. The files are in the system's cache, if it has room."""
+    """Reading, the split, the fit and the test. The files are in the system's cache, if it has room.
+
+    Every visit to the partitions counts as a pass, even one that reads only y or a sample of X.
+    """
     lines = []
     for name, options in JOBS.items():
         tenth = parquet_files(folder, max(shards // 10, 1))
@@ -62,12 +71,12 @@ def whole_job(folder: Path, shards: int) -> str:
                 duration(seconds),
                 f"{seconds / times[0]:.1f}",
                 f"{peak / 1e9:.2f} GB",
-                results["passes"],
+                *results["passes"],
             ]
             lines.append([name, shape(int(files.name)), f"{size / 1e9:.1f} GB", *cells])
             log(" | ".join(map(str, lines[-1])))
     header = [f"`taut fit --memory {MEMORY}`", "shape", "Parquet", "time", "growth (limit 12)"]
-    return table([*header, "peak memory (limit 1.5 GB)", "passes of the fit"], lines)
+    return table([*header, "peak memory (limit 1.5 GB)", "passes of the fit", "of the job"], lines)
 
 
 def _streamed(files: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
