@@ -75,8 +75,8 @@ def run(words, monkeypatch):
         if "--scheduler" in words:  # A cluster on loopback and a local folder stand in for the example's.
             from distributed import LocalCluster
 
-            options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "processes": False}
-            cluster = stack.enter_context(LocalCluster(n_workers=1, **options))
+            options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+            cluster = stack.enter_context(LocalCluster(n_workers=1, processes=False, **options))
             words[words.index("--scheduler") + 1] = cluster.scheduler_address
             words[2] = str(Path(Path(words[2]).name).resolve())
         monkeypatch.setattr(sys, "argv", words)
