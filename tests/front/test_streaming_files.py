@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import taut
+from taut.partitions.spool import Spool
 from taut.tables import Reading, budget, read
 from taut.tables.census import Extent
 from taut.tables.pieces import cut
@@ -63,6 +64,15 @@ def test_other_forms_give_the_same_model(tmp_path, form):
     assert len(streamed.fitted.features.parts) > 2
     assert streamed.model.names == whole.model.names
     assert streamed.certificate.objective == pytest.approx(whole.certificate.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("size", [2000, 6000])
+def test_a_large_row_group_is_read_by_columns(tmp_path, size):
+    frame = table().with_columns(gap=pl.Series([1, None, 3] * 1000), k=np.arange(3000))
+    frame.write_parquet(path := tmp_path / "t[1].parquet", row_group_size=len(frame))
+    pieces = cut(str(path), {}, Reading(), [], size, Spool(0))
+    assert pieces[0].load().set_aside
+    assert pl.concat(piece.read().frame for piece in pieces).equals(frame)
 
 
 def test_storing_loses_nothing():
@@ -145,7 +155,7 @@ def test_the_command_streams_without_dask_or_pyarrow(tmp_path):
     np.testing.assert_allclose(predicted["prediction"], taut.load(model).predict(table()))
     with pytest.raises(subprocess.CalledProcessError) as failure:
         command("evaluate", model, data, "--scheduler", "unused", **bare)
-    assert failure.value.returncode == 2 and b"taut[dask]" in failure.value.stderr
+    assert failure.value.returncode == 2 and b".[dask]" in failure.value.stderr
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Signals differ.")

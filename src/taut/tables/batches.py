@@ -35,6 +35,7 @@ class Batch(NamedTuple):
     parse: Callable[[Any], Any] = _as_it_is
     fetch: Callable[[Any], Any] | None = None
     encoding: str | None = None
+    set_aside: bool = False  # Whether the content only points to rows that wait on disk.
 
     @classmethod
     def of(cls, passage: Passage, parse: Callable[[str], Any]) -> "Batch":

@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import sys
 from collections.abc import Sequence
 from functools import cache
 from numbers import Real
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from taut.errors import UsageError
-from taut.partitions.collections import is_collection
 from taut.tables.parquet import parquet_bytes
 from taut.tables.paths import expand_paths, is_path
 from taut.tables.sources import opened
@@ -29,12 +29,20 @@ _PROBED_BYTES, _PROBED_FILES = 1 << 20, 16
 def streaming_budget(sources: Sequence[Any], memory: Any, scheduler: Any) -> int | None:
     """The budget, if a job is to stream. Its data is the first of `sources`, and others may be (X, y)."""
     budget, sources = budget_of(memory), [s[0] if isinstance(s, tuple) and s else s for s in sources]
-    if scheduler is not None or any(map(is_collection, sources)):
+    if scheduler is not None or _any_from_dask(sources):
         return budget
     if not is_path(sources[0]):  # It is in memory already.
         return None
     piped = memory is not None and any(is_path(source) and source == "-" for source in sources)
     return budget if piped or _exceeds(sources, budget) else None
+
+
+def _any_from_dask(sources: Sequence[Any]) -> bool:
+    if "dask" not in sys.modules:  # Spares a small job the import.
+        return False
+    from taut.partitions.collections import is_collection
+
+    return any(map(is_collection, sources))
 
 
 def budget_of(memory: Any) -> int:

@@ -107,7 +107,7 @@ def _connected(scheduler: Any, owner: Home) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise UsageError('--scheduler needs Dask. Install it with: pip install "taut[dask]"') from None
+        raise UsageError('--scheduler needs Dask. In a clone of taut, run: pip install ".[dask]"') from None
     if isinstance(scheduler, Client):
         client = scheduler
     elif not isinstance(scheduler, str) or not scheduler.strip():  # Dask would start a cluster.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from taut.matrix.parallel import stop_if_cancelled
 from taut.partitions.spool import Spool
 from taut.tables.batches import Batch
 from taut.tables.options import Reading
@@ -42,8 +43,12 @@ def cut(
     loads: list[Callable[[], Batch]] = []
     with opened(path) as stream:
         direct = os.path.isfile(path) and not isinstance(stream, gzip.GzipFile)
-        for number, batch in enumerate(batches_of(stream, reading, expected, size)):
-            if spool and not (direct and batch.fetch):
+        put = spool.put if spool and direct else None
+        for number, batch in enumerate(batches_of(stream, reading, expected, size, put)):
+            stop_if_cancelled()
+            if batch.set_aside:
+                loads.append(partial(Batch._make, batch))
+            elif spool and not (direct and batch.fetch):
                 loads.append(spool.put(batch if isinstance(batch.content, str) else Batch(batch.rows())))
             elif batch.fetch:
                 loads.append(partial(_fetched, path, batch._replace(content=None)))

@@ -178,7 +178,9 @@ def _peek(stream: IO[bytes], size: int) -> bytes:
     return head
 
 
-def batches_of(stream: IO[bytes], reading: Reading, expected: Sequence[str], size: int) -> Iterator[Batch]:
+def batches_of(
+    stream: IO[bytes], reading: Reading, expected: Sequence[str], size: int, put: Any = None
+) -> Iterator[Batch]:
     """At least one. The content decides the format, since pipes have no name and names can be wrong."""
     head = _peek(stream, _HEAD_BYTES)
     if head.startswith(b"PK\x03\x04") and b".npy" in head[:200]:
@@ -186,7 +188,7 @@ def batches_of(stream: IO[bytes], reading: Reading, expected: Sequence[str], siz
         return
     require_polars()
     if head.startswith(b"PAR1"):
-        yield from parquet_batches(stream, size)
+        yield from parquet_batches(stream, size, put)
     elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         yield Batch(read_workbook(stream.read(), reading, expected))
     else:

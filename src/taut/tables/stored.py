@@ -83,32 +83,32 @@ def stored(table: Table, asides: Collection[str], comma: bool) -> StoredTable:
     keys, frame = {name_key(name) for name in asides}, as_polars(table).frame
     apart = {name for name in table.names if name_key(name) in keys}
     columns = dict(zip(table.names, frame.get_columns(), strict=True))
-    candidates = [name for name, s in columns.items() if s.dtype.is_numeric() or s.dtype == pl.String]
-    block, places = np.empty((len(candidates), len(table))), dict[str, int]()
-    types, spare, finite = dict[str, Any](), set(), set()
-    for name in sorted(candidates, key=apart.__contains__):
-        series, values = columns[name], block[len(places)]
-        if series.dtype != pl.String:
-            np.concatenate([part.cast(pl.Float64).to_numpy() for part in series.get_chunks()], out=values)
-            if series.dtype.is_float() or (series.dtype.is_integer() and not _beyond_floats(values)):
+    floats, spare = {}, set()
+    for name in sorted(columns, key=apart.__contains__):
+        series = columns[name]
+        if series.dtype.is_numeric():
+            floats[name] = series.cast(pl.Float64)
+            if series.dtype.is_float() or (series.dtype.is_integer() and not _beyond_floats(floats[name])):
                 spare.add(name)
-                types |= {} if series.dtype == pl.Float64 else {name: series.dtype}
-        elif (numbers := plain_floats(series)) is None:
-            continue
-        else:
-            values[:] = numbers
+        elif series.dtype == pl.String and (numbers := plain_floats(series)) is not None:
+            floats[name] = pl.Series(numbers)
             # Short numbers may yet prove to be levels, or to have their thousands grouped.
-            if name not in apart and table.decimal and not comma and _has_long_fractions(values):
+            if name not in apart and table.decimal and not comma and _has_long_fractions(numbers):
                 spare.add(name)
-        places[name] = len(places)
-        if np.isfinite(values).all():
-            finite.add(name)
+    # polars reuses its memory, where NumPy would fault in new pages for every block.
+    filled = [series.fill_null(np.nan) if series.has_nulls() else series for series in floats.values()]
+    block = pl.concat(filled, rechunk=True).to_numpy() if filled else np.empty(0)
+    block, places = block.reshape(len(floats), len(table)), {name: k for k, name in enumerate(floats)}
+    finite = {name for name, values in zip(floats, block, strict=True) if np.isfinite(values).all()}
+    types = {
+        name: columns[name].dtype for name in spare if columns[name].dtype not in (pl.Float64, pl.String)
+    }
     rest = {name: series for name, series in columns.items() if name not in spare}
     nbytes = 8 * len(table) * len(columns) + sum(series.estimated_size() for series in rest.values())
     rest = {name: _spelt(series) if series.dtype == pl.Object else series for name, series in rest.items()}
     packed = {name: _packed(series) for name, series in rest.items()}
     types |= {name: series.dtype for name, series in rest.items()}
-    frame = StoredFrame(table.names, block[: len(places)], places, types, packed, finite, int(nbytes))
+    frame = StoredFrame(table.names, block, places, types, packed, finite, int(nbytes))
     return StoredTable(frame, table.notes, table.decimal)
 
 
@@ -141,8 +141,8 @@ def _from_pandas(series: Any) -> Any:
     return pl.Series(cells)
 
 
-def _beyond_floats(wholes: np.ndarray) -> bool:
-    return bool((np.abs(wholes) >= _EXACT_WHOLES).any())
+def _beyond_floats(wholes: Any) -> bool:
+    return bool(np.fmax.reduce(np.abs(wholes.to_numpy()), initial=0) >= _EXACT_WHOLES)
 
 
 def _has_long_fractions(values: np.ndarray) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from operator import add
+from operator import add, getitem
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,8 @@ class Outcomes:
         total = float(weights @ y) if y.dtype.kind in "biuf" else 0.0
         values, counts = np.unique(y, return_counts=True)
         # Weights matter for classes alone.
-        few = len(values) <= MAX_CLASSES
-        by_value = np.bincount(values.searchsorted(y), weights) if few else np.zeros(len(values))
+        uneven = len(values) <= MAX_CLASSES and (weights != 1).any()
+        by_value = np.bincount(values.searchsorted(y), weights) if uneven else counts.astype(float)
         return cls(len(y), float(weights.sum()), total, *_ends(values, counts, by_value))
 
     def __add__(self, other: "Outcomes") -> "Outcomes":
@@ -75,7 +75,7 @@ class Division:
 
     def blocks(self, examples: Examples) -> np.ndarray:
         keys = _keys(examples.layout, examples.first + examples.rows, self.seed)
-        return self.edges.searchsorted(keys, "right")
+        return sum((keys >= edge for edge in self.edges), np.zeros(len(keys), np.int16))
 
 
 def _keys(layout: Layout, numbers: Any, seed: int) -> np.ndarray:
@@ -86,7 +86,7 @@ def _keys(layout: Layout, numbers: Any, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ScatteredExamples:
-    """Each of the `whole` partitions is `Examples`, of which these are what the `changes` leave.
+    """Each of the `whole` partitions is `Examples`, followed by the rows that each choice among them kept.
 
     `blank` is like them, but has no rows. `first_index` is that of LIBSVM files.
     `classifies` gives rare values their place in samples.
@@ -100,7 +100,7 @@ class ScatteredExamples:
     row_bytes: float
     first_index: int
     classifies: bool = False
-    changes: tuple[Callable[[Examples], Examples], ...] = ()
+    dtype: np.dtype | None = None  # Of the target, once the task is known.
 
     @property
     def n_rows(self) -> int:
@@ -111,8 +111,8 @@ class ScatteredExamples:
         return self.blank.target
 
     @property
-    def chosen(self) -> Callable[[int, Examples], Examples]:
-        return partial(_changed, self.changes)
+    def chosen(self) -> Callable[[int, tuple], Examples]:
+        return partial(_chosen, self.dtype)
 
     @property
     def parts(self) -> Partitions:
@@ -120,7 +120,9 @@ class ScatteredExamples:
 
     def where(self, keep: Callable[[Examples], np.ndarray]) -> "ScatteredExamples | None":
         """None if no row is left."""
-        some = replace(self, changes=(*self.changes, lambda part: part[np.flatnonzero(keep(part))]))
+        chosen = self.chosen
+        kept = self.whole.kept(lambda index, part: np.flatnonzero(keep(chosen(index, part))), beside=True)
+        some = replace(self, whole=kept.viewed(lambda _, pair: (*pair[0], pair[1])))
         outcomes = some.parts.fold(lambda _, part: Outcomes.of(part.y, part.weights))
         return outcomes and replace(some, outcomes=outcomes)
 
@@ -170,8 +172,9 @@ def gathered(source: Table | Arrays, rows: np.ndarray) -> Table | Arrays:
     return as_polars(source) if isinstance(source, Table) else source
 
 
-def _changed(changes: tuple, index: int, part: Examples) -> Examples:
-    return reduce(lambda part, change: change(part), changes, part)
+def _chosen(dtype: np.dtype | None, index: int, stored: tuple) -> Examples:
+    part = reduce(getitem, stored)
+    return part if dtype is None else replace(part, y=part.y.astype(dtype, copy=False))
 
 
 def _drawn(part: Examples, classes: np.ndarray | None, rates: np.ndarray) -> Examples:

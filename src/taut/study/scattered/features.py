@@ -162,8 +162,8 @@ def _as_rows(
     """Partitions of `Rows`, and a function that finds which features they would have scaled."""
     clustered, chosen = examples.clustered, examples.chosen
 
-    def encoded(index: int, part: Examples) -> tuple[Rows, np.ndarray | None]:
-        part = chosen(index, part)
+    def encoded(index: int, stored: tuple) -> tuple[Rows, np.ndarray | None]:
+        part = chosen(index, stored)
         columns = part.y if part.n_rows else blank.y, part.weights, blocks(part).astype(np.int16)
         groups = clustered(part).layout.groups
         if not part.n_rows:
@@ -178,8 +178,8 @@ def _as_rows(
         weights *= np.bincount(part.rows, minlength=len(places))
         return Rows(None, y, weights, folds, None if groups is None else groups[places]), None
 
-    def completed(index: int, pair: tuple[Examples, tuple[Rows, Any]]) -> Rows:
-        part, (rows, _) = pair
+    def completed(index: int, pair: tuple[tuple, tuple[Rows, Any]]) -> Rows:
+        (part, *_), (rows, _) = pair
         return rows._replace(X=_stored_matrix(part, blank)) if rows.X is None else rows
 
     if plain:

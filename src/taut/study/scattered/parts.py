@@ -85,7 +85,7 @@ class ScatteredParts(Parts):
         )
         self.everything = replace(
             examples,
-            changes=(lambda part: replace(part, y=part.y.astype(dtype, copy=False)),),
+            dtype=dtype,
             outcomes=replace(found, values=found.values.astype(dtype)),
             classifies=self.classes is not None,
         )

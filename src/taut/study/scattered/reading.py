@@ -134,7 +134,7 @@ def scattered_examples(
     notes += describe_tally(tally) + left_out.notes(column)
     return ScatteredExamples(
         home,
-        parts.viewed(lambda _, part: replace(part[1][0], source=part[0][0])),
+        parts.viewed(lambda _, part: (replace(part[1][0], source=part[0][0]),)),
         replace(example, source=blank, target=column),
         outcomes,
         dropped,
