@@ -3,19 +3,26 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 
 import taut
 
 REGRESSION = ("squared", "huber", "absolute")
 
 
-def fitted(loss, X, noise=1.0, **options):
+def targets(loss, X, noise=1.0):
     rng = np.random.default_rng(1)
     scores = X @ rng.normal(size=X.shape[1])
     y = 3.0 + scores / scores.std() + noise * rng.standard_t(3, X.shape[0])
-    if loss in REGRESSION:
-        return taut.LinearRegressor(loss, **options).fit(X, y)
-    return taut.LinearClassifier(loss, **options).fit(X, y > 3.3)
+    return y if loss in REGRESSION else y > 3.3
+
+
+def estimator_for(loss, **options):
+    return (taut.LinearRegressor if loss in REGRESSION else taut.LinearClassifier)(loss, **options)
+
+
+def fitted(loss, X, noise=1.0, **options):
+    return estimator_for(loss, **options).fit(X, targets(loss, X, noise))
 
 
 def words(n_rows, n_columns, each):
@@ -39,3 +46,30 @@ def test_a_lasso_with_as_many_coefficients_as_rows():
     assert estimator.certificate_.converged
     assert 190 <= np.count_nonzero(estimator.coef_) < 200
     assert estimator.n_passes_ <= 25
+
+
+@pytest.mark.parametrize(
+    ("loss", "alpha", "l1_ratio"), [("logistic", "auto", 0), ("hinge", None, 0), ("squared", 1e-3, 1)]
+)
+def test_empty_columns_change_nothing(loss, alpha, l1_ratio):
+    X = words(600, 2000, 30)
+    used = np.sort(np.random.default_rng(0).choice(1 << 20, 2000, replace=False))
+    hashed = sparse.csr_array((X.data, used[X.indices], X.indptr), shape=(600, 1 << 20))
+    narrow = fitted(loss, X, alpha=alpha, l1_ratio=l1_ratio)
+    y = targets(loss, X)
+    wide = clone(narrow).fit(hashed, y)
+    assert wide.certificate_.converged
+    assert wide.certificate_.objective == pytest.approx(narrow.certificate_.objective, rel=2e-6)
+    assert not np.delete(wide.coef_, used, axis=-1).any()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("loss", [*REGRESSION, "logistic", "hinge"])
+@pytest.mark.parametrize("shape", [(7000, 30_000), (7000, 200)])
+def test_a_bad_entry_of_a_large_sparse_matrix_is_named(shape, loss, l1_ratio, value):
+    X = words(*shape, 80)
+    y = targets(loss, X)
+    X.data[X.indptr[4321]] = value
+    with pytest.raises(taut.DataError, match="at row 4321"):
+        estimator_for(loss, alpha=1e-3, l1_ratio=l1_ratio).fit(X, y)

@@ -166,6 +166,11 @@ class Matrix(ABC):
         """If a few of very many columns hold most of the entries, those columns."""
         return None
 
+    @property
+    def occupied(self) -> tuple[np.ndarray, "Matrix"] | None:
+        """If many columns are empty, as hashed features leave them, the others and their matrix."""
+        return None
+
     @cached_property
     def scales(self) -> np.ndarray:
         """Each column's root mean square."""

@@ -15,6 +15,7 @@ _FAR_SPREADS = 100.0
 # Nanoseconds for one product of two stored entries in SciPy's sparse Gram matrix; compiled, an eighth of it.
 _PAIR_COST = 3.0
 _MOST_CROWDED = 250
+_FEW_COLUMNS = 10_000
 
 
 class Sparse(Matrix):
@@ -69,6 +70,22 @@ class Sparse(Matrix):
         columns = np.flatnonzero(counts > 0.003 * probe.shape[0])
         columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_CROWDED]])
         return columns if counts[columns].sum() > 0.7 * probe.nnz else None
+
+    @cached_property
+    def occupied(self) -> tuple[np.ndarray, Matrix] | None:
+        values, used = self.values, np.zeros(self.n_columns, bool)
+        if self.n_columns < max(self.entries // 10, _FEW_COLUMNS):
+            return None
+        used[values.indices] = True
+        columns = np.flatnonzero(used)
+        if not 0 < len(columns) < 0.75 * self.n_columns:
+            return None
+        places = np.empty(self.n_columns, values.indices.dtype)
+        places[columns] = np.arange(len(columns))
+        narrow = csr_array((values.data, places[values.indices], values.indptr), (self.n_rows, len(columns)))
+        matrix = Sparse(narrow, self.shift[columns], self.intercept, self.compiled)
+        matrix.occupied = None
+        return columns, matrix
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
         return self._transpose.by_rows(), columns

@@ -13,7 +13,7 @@ from taut.objective.losses import SQUARED, Loss, Softmax, term_of
 from taut.partitions.base import Combine, add
 
 SAMPLE_RATIO = 8
-_FREAK = 100.0
+_FREAK, _FEW = 100.0, 50
 _NO_WEIGHTS = read_only(np.empty(0))
 
 Job = Callable[["Problem"], Any]
@@ -114,6 +114,16 @@ class Problem:
         Rounding is judged by these. A fill value of 10²⁰ would otherwise pass its whole column off as noise.
         """
         return self.held_down(self.usual_sizes)
+
+    @cached_property
+    def reach(self) -> float:
+        """About how far a unit of a row's multiplier moves its own score under the L2 penalty alone.
+
+        The few columns that would add most are left out, since dual ascent holds them back.
+        """
+        held = self.l2 > 0.0
+        shares = np.sort(self.scales[held] ** 2 / self.l2[held])
+        return float(shares[: -_FEW if len(shares) > 2 * _FEW else None].sum()) * self.mass / self.live_rows
 
     @cached_property
     def uneven(self) -> bool:
@@ -234,14 +244,14 @@ class Problem:
         matrix = self.matrix.followed_by([other.matrix for other in others])
         return replace(self, matrix=matrix, targets=np.hstack([p.targets for p in parts]), weights=weights)
 
-    def take_columns(self, features: np.ndarray) -> tuple["Problem", np.ndarray]:
+    def take_columns(self, features: np.ndarray, taken: Matrix | None = None) -> tuple["Problem", np.ndarray]:
         """The problem with its other features held at zero, and the columns of θ that remain."""
         matrix = self.matrix
         columns = np.append(features, matrix.n_columns) if matrix.intercept else features
         l1 = None if self.l1 is None else self.l1[columns]
         tilt = None if self.tilt is None else self.tilt[:, columns]
         return replace(
-            self, matrix=matrix.take_columns(features), l2=self.l2[columns], l1=l1, tilt=tilt
+            self, matrix=taken or matrix.take_columns(features), l2=self.l2[columns], l1=l1, tilt=tilt
         ), columns
 
     @property

@@ -46,7 +46,7 @@ class ScatteredProblem(Problem):
     def sample(self) -> Problem:
         return replace(self.drawn, loss=self.loss, unit=self.mass / self.drawn.mass, l2=self.l2, l1=self.l1)
 
-    def take_columns(self, features: np.ndarray) -> tuple[Problem, np.ndarray]:
+    def take_columns(self, features: np.ndarray, taken: Any = None) -> tuple[Problem, np.ndarray]:
         narrow, columns = super().take_columns(features)
 
         def visit(job: Job, combine: Combine) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -27,7 +28,9 @@ POLISHED_SIZE = 50_000
 # Epochs of dual ascent that L-BFGS would be expected to beat.
 _DUAL_EPOCHS = 150
 _TRIAL_EPOCHS = 100
-_MOST_PULL, _FEW = 200.0, 50
+# A penalty is weak if a row's reach times the curvature is above the first, and strong if all rows' together
+# are below the second. L-BFGS then needs only a few passes.
+_WEAK, _STRONG = 200.0, 5.0
 
 
 def is_polished(problem: Problem) -> bool:
@@ -38,6 +41,8 @@ def solve(
     problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool = False
 ) -> Solution:
     """Minimise until the gap is at most `tol`, the effort is spent, or nothing more can be gained."""
+    if problem.tilt is None and problem.matrix.occupied:
+        return _without_empty_columns(problem, start, tol, effort, polish)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
     shape = _Shape.of(problem)
     small = polish and start is None and not (shape.kinked or problem.matrix.compiled)
@@ -131,22 +136,26 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
         return epochs if epochs > (300 if matrix.sparse else 3000) else 0
     if not matrix.sparse or shape.suits_row_span(problem):
         return 0
-    if shape.wide and _is_lightly_held(problem):
+    if shape.wide and problem.loss.stiffness * problem.reach > _WEAK:
         return 20 * _DUAL_EPOCHS  # L-BFGS would crawl along all that the rows leave to the penalty.
     # A visit to a row costs as much as some dozens of entries do in a pass.
     if not matrix.compiled or matrix.entries < 10 * matrix.n_rows or matrix.crowded is not None:
         return 0
+    if plan_metric(problem, 10 * pass_cost(problem)).build is not None:
+        return 0
+    pull = problem.loss.stiffness * problem.reach
     bounded = (term := term_of(problem.loss)) is not None and term.high < math.inf
-    has_hessian = plan_metric(problem, 10 * pass_cost(problem)).build is not None
-    return 0 if has_hessian or (not bounded and _is_lightly_held(problem)) else _DUAL_EPOCHS
+    return 0 if pull * problem.live_rows < _STRONG or (pull > _WEAK and not bounded) else _DUAL_EPOCHS
 
 
-def _is_lightly_held(problem: Problem) -> bool:
-    """Whether one row can move its own score far. Unless the rows are independent, ascent is then slow."""
-    reach = problem.scales**2 / np.where(problem.l2 > 0.0, problem.l2, np.inf)
-    # Ascent holds back the few largest columns, so they do not count.
-    usual = np.partition(reach, -_FEW)[:-_FEW].sum() if len(reach) > _FEW else 0.0
-    return problem.loss.stiffness * problem.mass * usual > _MOST_PULL * problem.live_rows
+def _without_empty_columns(
+    problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool
+) -> Solution:
+    narrow, columns = problem.take_columns(*problem.matrix.occupied)  # type: ignore[misc]
+    found = solve(narrow, start and replace(start, theta=start.theta[:, columns]), tol, effort, polish)
+    theta = problem.zeros()
+    theta[:, columns] = found.theta
+    return replace(found, theta=theta)
 
 
 def _solve_reduced(

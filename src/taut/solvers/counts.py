@@ -6,24 +6,25 @@ import numpy as np
 
 from taut.matrix import Block, Matrix
 from taut.matrix.accessors import entry, line
-from taut.matrix.jit import kernel
+from taut.matrix.jit import lean_kernel
 
 
-@kernel
+@lean_kernel
 def _add_rows(
     storage: Any, start: int, codes: np.ndarray, weights: np.ndarray, presence: bool, out: np.ndarray
 ) -> float:
-    negative = 0.0
+    negative, poison = 0, 0.0
     for i in range(len(codes)):
         first, stop = line(storage, start + i)
         totals, weight = out[codes[i]], weights[i]
+        for position in range(first, stop):  # Apart from the scatter, this loop runs in vector lanes.
+            value = entry(storage, start + i, position)[1]
+            negative += value < 0.0
+            poison += 0.0 * value  # NaN and infinity must show, even in a count of presence.
         for position in range(first, stop):
             j, value = entry(storage, start + i, position)
             totals[j] += weight * ((value > 0.0) if presence else value)
-            negative += (
-                value < 0.0
-            ) + 0.0 * value  # NaN and infinity must show, even in a count of presence.
-    return negative
+    return negative + poison
 
 
 def class_totals(

@@ -21,7 +21,7 @@ from taut.solvers.effort import Effort, NotFinite, Solution
 # The share of a row's norm that the intercept is given.
 _INTERCEPT_SHARE, _INTERCEPT_GIVE = 0.02, 30.0
 # No column is given more than this share of what all but the largest few have together.
-_COLUMN_SHARE, _FEW = 0.1, 50
+_COLUMN_SHARE, _MANY_COLUMNS = 0.1, 100
 _LONGEST_WAIT = 32  # Epochs between visits to a row.
 _URGENT = 1.0  # The share of the mean gap that earns a row a visit in every epoch.
 _FADE = 0.02  # What a visit leaves of a row's earlier claim.
@@ -142,9 +142,8 @@ def _leeway(problem: Problem) -> np.ndarray:
     n_features = problem.matrix.n_columns
     squares, leeway = problem.scales[:n_features] ** 2, 1.0 / problem.l2[:n_features]
     shares = np.where(squares > 0.0, squares * leeway, 0.0)
-    finite = shares[shares < np.inf]
-    many = np.partition(finite, -_FEW)[:-_FEW].sum() if len(finite) > _FEW else 0.0
-    most = _COLUMN_SHARE * many if many else problem.live_rows / n_features
+    many = problem.reach * problem.live_rows / problem.mass
+    most = (_COLUMN_SHARE if n_features > _MANY_COLUMNS else 1.0) * many or problem.live_rows / n_features
     return np.where(shares > most, most / squares, np.where(leeway < np.inf, leeway, 0.0))
 
 

@@ -54,11 +54,9 @@ class Task:
             targets = inputs.checked_values(y, n_rows)
             if settings.fit_intercept and (centres := centres_of(targets, weights)) is not None:
                 targets = targets - centres[:, None]
-        # Large dense X is not read just for this: the first pass will tell.
+        # Large X is not read just for this: the first pass will tell.
         stored = X if isinstance(X, np.ndarray) else X.data
-        if (stored is not X or X.size < COMPILED_ENTRIES) and not abs(
-            stored.sum(dtype=np.float64)
-        ) < inputs.LARGEST_VALUE:
+        if stored.size < COMPILED_ENTRIES and not abs(stored.sum(dtype=np.float64)) < inputs.LARGEST_VALUE:
             inputs.refuse_any_value(X, names)
         elif stored is X and weights is not None:
             inputs.check_skipped_rows(X, weights, names)
