@@ -1,19 +1,24 @@
 """Partitions on the workers of a Dask cluster. Importing this module needs the extra `dask`."""
 
 import pickle
-from collections import deque
+from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
+from uuid import uuid4
 
 import cloudpickle
+from dask.task_spec import List, Task, TaskRef
 from distributed import Client, Future
 
 from taut.errors import DataError
 from taut.matrix.parallel import using_threads
 from taut.partitions.base import ROOM, Combine, Job, Partitions, unreadable
 
-_FAN_IN = 16
+_FAN_IN = 32
+# The most partitions of one task, which cannot be cancelled once it runs.
+_BATCH = 8
+_LOADER = "taut-source"
 # A larger job goes to each worker once, and not with each of its tasks.
 _INLINE_BYTES = 1 << 16
 
@@ -30,7 +35,7 @@ class Cluster(Partitions):
         cls, client: Client, loaders: Sequence[Callable[[], Any]], names: Sequence[str], room: int = ROOM
     ) -> "Cluster":
         """As for `Local`, each partition is what a function returns; here a worker calls it, on each pass."""
-        sources = client.map(_itself, [cloudpickle.dumps(load) for load in loaders], key="taut-source")
+        sources = client.map(_itself, [cloudpickle.dumps(load) for load in loaders], key=_LOADER)
         return cls(client, sources, names, room).viewed(lambda index, load: pickle.loads(load)())
 
     @classmethod
@@ -40,39 +45,69 @@ class Cluster(Partitions):
         cluster._sources, cluster._view = list(sources), lambda index, stored: stored
         return cluster
 
-    def _submit(self, job: Job) -> Callable[[Sequence[int]], list[Future]]:
-        """The function that starts the job on some partitions."""
-        recipe: Any = cloudpickle.dumps(job, protocol=5)
+    def _recipe(self, job: Job) -> Any:
+        recipe = cloudpickle.dumps(job, protocol=5)
         self.traffic.sent += len(recipe)
-        if len(recipe) > _INLINE_BYTES:
-            recipe = self._client.submit(_itself, recipe, pure=False)
+        return recipe if len(recipe) <= _INLINE_BYTES else self._client.submit(_itself, recipe, pure=False)
 
-        def start(indices: Sequence[int]) -> list[Future]:
-            stored = [list(self._sources[index]) for index in indices]
-            return self._client.map(_visit, indices, stored, recipe=recipe, pure=False)
-
-        return start
+    def _start(self, recipe: Any, indices: Sequence[int]) -> list[Future]:
+        stored = [list(self._sources[index]) for index in indices]
+        return self._client.map(_visit, indices, stored, recipe=recipe, pure=False)
 
     def _store(self, job: Job) -> list[Any]:
-        return self._submit(job)(range(len(self)))
+        return self._start(self._recipe(job), range(len(self)))
 
     def _stream(self, job: Job) -> Iterator[Any]:
-        start, ahead = self._submit(job), 2 * sum(self._client.nthreads().values()) + 1
+        recipe, ahead = self._recipe(job), 2 * sum(self._client.nthreads().values()) + 1
         started: deque[Future] = deque()
         for index in range(len(self)):
-            started += start([index])
+            started += self._start(recipe, [index])
             while len(started) > ahead or (started and index == len(self) - 1):
                 yield self._result(started.popleft(), list(started))
 
+    def _batches(self) -> list[list[int]]:
+        """Partitions that one task can visit: they lie on one worker, and their results meet in one merge.
+
+        A task costs the scheduler a tenth as long as a pass over 100 MB takes.
+        """
+        firsts = [source for source, *_ in self._sources]
+        holders, threads = self._client.who_has(firsts), self._client.nthreads()
+        neighbours = defaultdict(list)
+        for index, source in enumerate(firsts):
+            # Any worker can load a partition, so these are left for Dask to share out.
+            workers = () if str(source.key).startswith(_LOADER) else holders.get(source.key, ())
+            neighbours[index // _FAN_IN, min(workers, default=index)].append(index)
+        batches = []
+        for (_, worker), indices in neighbours.items():
+            count = min(max(threads.get(worker, 1), -(-len(indices) // _BATCH)), len(indices))
+            batches += [indices[first::count] for first in range(count)]
+        return batches
+
     def _fold(self, job: Job, combine: Combine) -> Any:
-        level = self._submit(job)(range(len(self)))
-        visits, recipe = level, cloudpickle.dumps(combine)
+        """Results are combined along a tree of the partitions' numbers, wherever those happen to lie."""
+        recipe, merge = self._recipe(job), partial(_merge, cloudpickle.dumps(combine))
+        token, graph = uuid4().hex, {}
+
+        def add(name: str, *call: Any) -> TaskRef:
+            key = f"taut-{name}-{token}", len(graph)
+            graph[key] = Task(key, *call)
+            return TaskRef(key)
+
+        level = [
+            (
+                batch[0],
+                add("pass", partial(_visit_all, batch), recipe, *(List(*self._sources[i]) for i in batch)),
+            )
+            for batch in self._batches()
+        ]
         while True:
-            groups = [level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN)]
-            level = self._client.map(_merge, groups, recipe=recipe, last=len(groups) == 1, pure=False)
+            groups = defaultdict(list)
+            for number, results in level:
+                groups[number // _FAN_IN].append(results)
+            level = [(n, add("merge", merge, n, len(groups) == 1, *group)) for n, group in groups.items()]
             if len(level) == 1:
                 break
-        answer = self._result(level[0], visits)
+        answer = self._result(self._client.get(graph, level[0][1].key, sync=False), [])
         self.traffic.received += len(answer)
         return pickle.loads(answer)
 
@@ -96,7 +131,12 @@ def _visit(index: int, stored: list[Any], recipe: bytes) -> Any:
         return pickle.loads(recipe)(index, stored)
 
 
-def _merge(results: list[Any], recipe: bytes, last: bool) -> Any:
+def _visit_all(indices: list[int], recipe: bytes, *stored: list[Any]) -> dict[int, Any]:
+    return {index: _visit(index, own, recipe) for index, own in zip(indices, stored, strict=True)}
+
+
+def _merge(recipe: bytes, number: int, last: bool, *found: dict[int, Any]) -> Any:
+    results = ChainMap(*found)
     with using_threads(1):
-        total = reduce(pickle.loads(recipe), results)
-    return cloudpickle.dumps(total, protocol=5) if last else total
+        total = reduce(pickle.loads(recipe), (results[index] for index in sorted(results)))
+    return cloudpickle.dumps(total, protocol=5) if last else {number: total}

@@ -61,13 +61,14 @@ def partitioned(
     graph, keys = _graph(collections)
     prepare = partial(as_features, layout_of(X), convert)
     # Chunks that need no work stay under their own keys, or a worker would count persisted ones twice.
-    as_is = convert is None and _is_ready(X)
+    as_is = {name: _is_ready(c) and (name == "X" or c.ndim == 1) for name, c in collections.items()}
+    as_is["X"] &= convert is None
     home = (
         _Here(graph, room) if (client := client or active_client()) is None else _There(graph, room, client)
     )
     blocks = home.store(
         [
-            _Block(name, index, row, prepare if name == "X" else as_column, as_is and name == "X")
+            _Block(name, index, row, prepare if name == "X" else as_column, as_is[name])
             for name, rows in keys.items()
             for index, row in enumerate(rows)
         ]
@@ -78,7 +79,7 @@ def partitioned(
         raise DataError("X is empty: none of its partitions has a row.")
     columns = [_cut(name, stored.get(name, other), stored["X"]) for name, other in others.items()]
     partitions = home.pair(features, [[column[block.number] for column in columns] for block in features])
-    return partitions.viewed(partial(_flat, prepare if as_is else _itself))
+    return partitions.viewed(partial(_flat, prepare if as_is["X"] else _itself))
 
 
 def mapped(X: Any, convert: Callable[[Any], np.ndarray], empty: np.ndarray) -> Any:
@@ -144,7 +145,7 @@ class _Block(NamedTuple):
 
 
 def _is_ready(X: Any) -> bool:
-    if hasattr(X, "columns") or X.numblocks[1] > 1 or X.dtype.kind not in "biuf":
+    if not hasattr(X, "chunks") or X.numblocks[1:] > (1,) or X.dtype.kind not in "biuf":
         return False
     return type(X._meta) is np.ndarray or getattr(X._meta, "format", None) == "csr"
 
@@ -292,10 +293,14 @@ class _There:
     def pair(self, features: list[_Block], columns: list[list[Any]]) -> Partitions:
         from taut.partitions.cluster import Cluster
 
-        sources = [
-            (block.place, self.client.submit(_beside, block.place, own, pure=False))
-            for block, own in zip(features, columns, strict=True)
-        ]
+        def sent(column: Any) -> Any:  # One by one, since Dask warns of a large graph.
+            return (
+                self.client.submit(_itself, column, pure=False) if isinstance(column, np.ndarray) else column
+            )
+
+        places = [block.place for block in features]
+        beside = self.client.map(_beside, places, [list(map(sent, own)) for own in columns], pure=False)
+        sources = list(zip(places, beside, strict=True))
         return Cluster.zipped(self.client, sources, [block.name for block in features], self.room)
 
 
