@@ -32,7 +32,11 @@ def reference_for(drawn):
     if estimator.loss == "hard_margin":
         exists = all(_separable(estimator, part, _usable(part)) for part in problems)
     elif estimator.loss == "logistic" and estimator.max_norm is None:
-        exists = not any(_separable(estimator, part, part.l1 + part.l2 == 0, True) for part in problems)
+        exists = not any(
+            _separable(estimator, part, part.l1 + part.l2 == 0, whiten)
+            for part in problems
+            for whiten in (False, True)
+        )
     return Reference(optimum(*drawn) if exists else np.inf, exists)
 
 

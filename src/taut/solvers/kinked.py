@@ -66,7 +66,7 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
         effort.spend(problem)
         best = min(measure(problem, found.theta), best, key=lambda point: point.objective)
         solution = Solution(best.theta, best.objective, max(lower, found.lower))
-        if found.gap == 0.0:  # An exact fit, whose objective is rounding and so differs from pass to pass.
+        if found.gap <= 1e-12:  # The residuals of an exact fit are rounding, and differ from pass to pass.
             solution.lower = allowing_for_rounding(problem, best, solution.lower)
         done = solution.gap <= max(tol, 1e-12) or effort.exhausted or len(rows) == problem.live_rows
         if not done:

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from taut.objective.bounds import (
     allowing_for_rounding,
     residual_floor,
@@ -173,18 +175,22 @@ def _estimate(stepper: Stepper, tol: float, give_up: bool, warm: bool) -> Soluti
 
 
 def _crawls(stepper: Stepper, steps: int) -> bool:
+    problem, theta, patience = stepper.problem, stepper.point.theta, 100
     # Under an L1 penalty, a step that changes many signs costs as much as a small interior point solve.
-    problem = stepper.problem
-    dear = problem.l1 is not None and problem.live_rows <= 1000 and stepper.point.theta.size <= 1000
-    return steps > 4 and (_too_sharp(stepper) or steps > (20 if dear else 100))
+    if problem.l1 is not None and problem.live_rows <= 1000:
+        overfull = not problem.l2.any() and np.count_nonzero(theta) > 4 * problem.live_rows * problem.outputs
+        patience = 0 if overfull else 20 if theta.size <= 2000 else patience
+    return steps > 4 and (_too_sharp(stepper) or steps > patience)
 
 
 def _conclude(stepper: Stepper, lower: float, measured: Problem, polish: bool) -> Solution:
     point, theta = stepper.point, stepper.point.theta
     lower = allowing_for_rounding(measured, point, lower)
-    exact = lower == point.objective and stepper.problem.quadratic
-    if polish and (stepper.decrement <= 1e-17 * point.objective or exact):
-        theta = theta + stepper.direction  # Too small for the objective to notice, but not the coefficients.
+    if polish and (stepper.decrement <= 1e-17 * point.objective or lower == point.objective):
+        # Too small for the objective to notice, but not the coefficients; unless it leaves a straight part.
+        problem, last = stepper.problem, theta + stepper.direction
+        if problem.quadratic or problem.evaluate(last).objective <= (1.0 + 1e-14) * point.objective:
+            theta = last
     return Solution(theta, point.objective, lower, None, stepper.metric, stepper)
 
 

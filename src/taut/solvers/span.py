@@ -83,7 +83,7 @@ def _independent_directions(problem: Problem, triangle: np.ndarray) -> np.ndarra
     # In units of each column's own rounding error, whatever is below 1 is nothing.
     growth = 8.0 + math.sqrt(matrix.width) + math.log2(matrix.n_rows)
     noise = EPSILON * (growth * np.hypot.reduce(triangle[:, :n_features], axis=0) + np.abs(matrix.shift))
-    noise[noise == 0.0] = 1.0
+    noise[noise == 0.0] = noise.max() or 1.0
     centred = np.vstack([triangle[lead:, :n_features] / noise, np.zeros(n_features)])
     _, upper, order = _pivoted_qr(centred)
     rank = int(np.count_nonzero(np.abs(np.diagonal(upper)) > 1.0))
