@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import taut
-from taut.tables import scattered
+from taut.tables import census, scattered
 from taut.training import scattered as engine
 
 SMALL = "1MB"
@@ -251,3 +251,14 @@ def test_what_cannot_be_streamed_is_refused_before_reading(tmp_path, options, na
     (path := tmp_path / "broken.csv").write_text('a,b\n"' + "1,2\n" * 100_000)
     with pytest.raises(taut.UsageError, match=name):
         taut.fit(path, "a", memory=SMALL, **options)
+
+
+def test_levels_past_the_limit_are_left_out_with_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr(census, "MAX_VALUES", 200)
+    levels = np.where(np.arange(20_000) % 2, -1, np.arange(20_000) // 2 % 500)
+    numbers().with_columns(kind=pl.Series(levels).cast(pl.String) + "k").write_parquet(
+        path := tmp_path / "n.pq"
+    )
+    study = taut.fit(path, "y", memory="2MB", alpha=0.1, roles={"kind": "category"})
+    assert "kind = -1k" in study.model.names and len(study.model.names) < 210
+    assert any("too many levels" in warning for warning in study.warnings)

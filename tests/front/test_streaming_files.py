@@ -18,7 +18,7 @@ from taut.partitions.spool import Spool
 from taut.tables import Reading, budget, read
 from taut.tables.census import Extent
 from taut.tables.pieces import cut
-from taut.tables.stored import as_polars, stored
+from taut.tables.stored import copied, stored
 
 
 def table(n=3000):
@@ -89,7 +89,7 @@ def test_storing_loses_nothing():
     )
     kept = stored(read(frame, Reading()), [], comma=False)
     for rows in ([2, 0], []):
-        back = as_polars(kept.take(np.array(rows, dtype=int))).frame
+        back = copied(kept, np.array(rows, dtype=int)).frame
         assert back.schema == frame.schema and back.equals(frame[rows] if rows else frame.clear())
 
 
@@ -124,6 +124,12 @@ def test_a_faulty_file_is_named(tmp_path, spoil, message):
     spoil(tmp_path / "2.data")
     with pytest.raises(taut.DataError, match=message):
         taut.fit(tmp_path, "y", memory="200KB", alpha=1.0, roles={"x": "number"})
+
+
+def test_a_mistyped_column_is_found_before_the_rest_is_read(tmp_path):
+    (path := tmp_path / "t.csv").write_text("size,price\n" + "1,2\n" * 30_000 + "1,2,3\n")
+    with pytest.raises(taut.DataError, match="Did you mean 'price'"):
+        taut.fit(path, "prize", memory="200KB")
 
 
 def test_the_budget(tmp_path, monkeypatch):

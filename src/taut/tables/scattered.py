@@ -18,7 +18,7 @@ from taut.tables.census import Extent, census_of
 from taut.tables.options import Reading
 from taut.tables.roles import Draft, Learned, draft_encoders, settle_encoders
 from taut.tables.sources import joined, read
-from taut.tables.stored import as_polars
+from taut.tables.stored import as_polars, copied
 from taut.tables.styles import Styles, spelt_like_code, stand_ins
 from taut.tables.table import Table
 
@@ -50,7 +50,7 @@ def learn_scattered_encoding(
 
     def drawn(index: int, table: Any) -> Table:
         chances = draws(firsts[index] + np.arange(len(table)), 0)
-        return as_polars(table.take(np.flatnonzero(chances < share)))
+        return copied(table, np.flatnonzero(chances < share))
 
     sample = joined(tables.collect(drawn), "the dataframe")
     assert isinstance(sample, Table)
@@ -160,7 +160,7 @@ def _with_filled_rows(sample: Table, tables: Partitions, names: Sequence[str]) -
     def filled(index: int, table: Table) -> list[Table]:
         columns = as_polars(table, names)
         rows = [np.flatnonzero(_is_filled(columns.frame[name]))[:_ENOUGH_VALUES] for name in names]
-        return [as_polars(table.take(chosen), [name]) for chosen, name in zip(rows, names, strict=True)]
+        return [copied(table, chosen, [name]) for chosen, name in zip(rows, names, strict=True)]
 
     def first(left: list[Table], right: list[Table]) -> list[Any]:
         return [

@@ -128,6 +128,17 @@ def as_polars(table: Table, names: Sequence[str] | None = None) -> PolarsTable:
     return PolarsTable(pl.DataFrame(columns), table.notes, table.decimal)
 
 
+def copied(table: Table, rows: np.ndarray, names: Sequence[str] | None = None) -> PolarsTable:
+    """A few rows that hold on to no others. Gathered by polars, text would keep its whole column alive."""
+    import polars as pl
+
+    table = as_polars(table.take(rows), names)
+    texts = [s for s in table.frame.get_columns() if s.dtype in (pl.String, pl.Binary) or s.dtype.is_nested()]
+    return replace(
+        table, frame=table.frame.with_columns(pl.Series(s.name, s.to_list(), s.dtype) for s in texts)
+    )
+
+
 def _from_pandas(series: Any) -> Any:
     import polars as pl
 

@@ -19,7 +19,7 @@ from taut.tables.home import Home
 from taut.tables.options import MAX_CLASSES
 from taut.tables.scattered import sample_size, sampling_rates
 from taut.tables.sources import joined
-from taut.tables.stored import as_polars
+from taut.tables.stored import copied
 
 # Splits use the study's seed and the next one. A sample must not share their draws.
 SAMPLE_SEED = 1 << 40
@@ -168,8 +168,7 @@ class ScatteredExamples:
 
 def gathered(source: Table | Arrays, rows: np.ndarray) -> Table | Arrays:
     """A copy of some rows, which holds on to no others."""
-    source = source.take(rows)
-    return as_polars(source) if isinstance(source, Table) else source
+    return copied(source, rows) if isinstance(source, Table) else source.take(rows)
 
 
 def _chosen(dtype: np.dtype | None, index: int, stored: tuple) -> Examples:

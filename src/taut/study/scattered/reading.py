@@ -31,7 +31,7 @@ from taut.tables.home import Home
 from taut.tables.options import MAX_CLASSES
 from taut.tables.scattered import sample_size
 from taut.tables.sources import joined, require_same_columns
-from taut.tables.stored import as_polars, stored
+from taut.tables.stored import as_polars, copied, stored
 from taut.tables.targets import checked_codes, learn_target
 
 # Spellings of a target's labels that are sought out, so that none is missed for being rare.
@@ -156,6 +156,8 @@ def _is_column_of(data: Any, values: Any) -> bool:
 def _stored(apart: Collection[str], comma: bool, index: int, part: tuple[Any, Any]) -> tuple[Any, Any]:
     source, beside = part
     if isinstance(source, Table):
+        for name in apart if index == 0 else ():  # A mistyped name need not wait for all the reading.
+            source.find(name)
         return stored(source, apart, comma), beside
     return replace(source, X=checked_matrix(source.X)), beside
 
@@ -180,7 +182,7 @@ def _common_blank(shapes: Sequence[_Shape], files: Sequence[str], data: Any) -> 
 def _sample(parts: Partitions, names: list[str], firsts: Sequence[int], share: float) -> Table | Arrays:
     def drawn(index: int, part: tuple[Table, Any]) -> Table:
         chances = draws(firsts[index] + np.arange(len(part[0])), SAMPLE_SEED)
-        return as_polars(part[0].take(np.flatnonzero(chances < share)), names)
+        return copied(part[0], np.flatnonzero(chances < share), names)
 
     return joined(parts.collect(drawn), "the data")
 
@@ -195,7 +197,11 @@ def _with_all_labels(sample: Table, parts: Partitions, name: str) -> Table:
     def distinct(*frames: Any) -> Any:
         return pl.concat(frames, how="vertical_relaxed").unique(maintain_order=True).head(_MOST_SPELLINGS)
 
-    found = parts.fold(lambda _, part: distinct(as_polars(part[0], [name]).frame), distinct)
+    def spellings(index: int, part: tuple[Table, Any]) -> Any:
+        column = as_polars(part[0], [name])
+        return copied(column, column.frame.to_series().arg_unique().to_numpy()[:_MOST_SPELLINGS]).frame
+
+    found = parts.fold(spellings, distinct)
     if len(found) == _MOST_SPELLINGS:
         return sample
     unseen = found.join(sample.frame.select(pl.selectors.by_name(name)), on=found.columns, how="anti")
