@@ -73,3 +73,14 @@ def test_a_bad_entry_of_a_large_sparse_matrix_is_named(shape, loss, l1_ratio, va
     X.data[X.indptr[4321]] = value
     with pytest.raises(taut.DataError, match="at row 4321"):
         estimator_for(loss, alpha=1e-3, l1_ratio=l1_ratio).fit(X, y)
+
+
+def test_a_sparse_model_of_many_classes():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 20)) + rng.normal(size=(3000, 1))
+    y = np.argmax(X @ rng.normal(size=(20, 160)) / 4 + rng.gumbel(size=(3000, 160)), axis=1)
+    estimator = taut.LinearClassifier(alpha=1e-3, l1_ratio=1.0).fit(X, y)
+    assert estimator.certificate_.converged
+    pulls = (estimator.predict_proba(X) - (y[:, None] == estimator.classes_)).T @ X / len(X)
+    assert np.abs(pulls).max() <= 1.001e-3
+    assert not estimator.coef_[np.abs(pulls) < 0.999e-3].any()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taut.objective.kinks import is_hard
-from taut.objective.losses import term_of
+from taut.objective.losses import Piecewise, term_of
 from taut.objective.problem import Problem
 from taut.objective.scattered import ScatteredProblem
 from taut.solvers.descent import Stepper
@@ -28,6 +28,8 @@ POLISHED_SIZE = 50_000
 # Epochs of dual ascent that L-BFGS would be expected to beat.
 _DUAL_EPOCHS = 150
 _TRIAL_EPOCHS = 100
+# Ascent can crawl on dense rows, so for them a larger Newton system is worth its memory.
+_LARGEST_DENSE_ORDER = 10_000
 # A penalty is weak if a row's reach times the curvature is above the first, and strong if all rows' together
 # are below the second. L-BFGS then needs only a few passes.
 _WEAK, _STRONG = 200.0, 5.0
@@ -73,13 +75,27 @@ def solve(
 
     if not shape.kinked:
         with suppress(TooSharp):
-            give_up = shape.factorable and term_of(problem.loss) is not None and not problem.quadratic
+            give_up = shape.factorable and _suits_interior_point(problem)
             return solve_smooth(problem, start, tol, effort, polish, give_up)
 
     tol = 0.0 if polish else tol if effort.proof else max(tol, 1e-4)
     if isinstance(problem, ScatteredProblem):
         return solve_gathered(problem, start, tol, effort, partial(_solve_in_memory, effort=effort))
-    return solve_kinked(problem, start, tol, effort)
+    return solve_kinked(_as_huber(problem) if problem.quadratic else problem, start, tol, effort)
+
+
+def _suits_interior_point(problem: Problem) -> bool:
+    if not problem.quadratic:
+        return term_of(problem.loss) is not None
+    # Only the route for least squares gives the least norm, or serves several outputs.
+    return is_polished(problem) and problem.outputs == 1 and not (problem.scattered or problem.free.all())
+
+
+def _as_huber(problem: Problem) -> Problem:
+    """Least squares with straight parts, which begin beyond any residual that improves on θ = 0."""
+    lightest = 1.0 if problem.weights is None else problem.weights[problem.weights > 0.0].min()
+    reach = 2.0 * math.sqrt(2.0 * problem.evaluate(problem.zeros()).objective / (problem.unit * lightest))
+    return replace(problem, loss=Piecewise(-1.0, 1.0, reach), unit=reach * problem.unit)
 
 
 class _Shape(NamedTuple):
@@ -122,7 +138,7 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
     matrix, kinked, order = problem.matrix, shape.kinked, shape.order
     if problem.scattered or problem.l1 is not None or (problem.outputs > 1 and not problem.loss.joint):
         return 0
-    if kinked and not shape.factorable:
+    if kinked and order > (math.isqrt(LARGEST_HESSIAN) if matrix.sparse else _LARGEST_DENSE_ORDER):
         return math.inf
     # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
     if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper)):

@@ -1,6 +1,6 @@
 """Steps under an L1 penalty that need only gradients: L-BFGS on the coefficients that keep their signs.
 
-They stand in for coordinate descent where rows are in partitions and a Hessian would be too large.
+Where a Hessian would be too large they replace coordinate descent, if rows are dense or in partitions.
 """
 
 from collections import deque

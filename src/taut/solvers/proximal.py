@@ -102,7 +102,7 @@ class ProximalNewton(Stepper):
                 self._part = problem.take_columns(features)
             part, columns = self._part
             point, keep = point._replace(theta=point.theta[:, columns]), 1.0
-        elif problem.scattered:
+        elif problem.scattered or (not matrix.sparse and matrix.n_rows > 2 * len(features)):
             self.metric, self._orthant = None, self._orthant or Orthant(problem, point)
             self._head_for(self._orthant.target(point))
             return
