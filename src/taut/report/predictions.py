@@ -1,7 +1,7 @@
 """Predictions as CSV or Parquet, a batch at a time, so that the input may be larger than memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import IO, Any
 
 import numpy as np
@@ -30,11 +30,14 @@ def prediction_frames(
     scheduler: Any = None,
 ) -> Iterator[Any]:
     """The `keep` columns, `prediction` and, if `proba`, a `p_<class>` for each class, as polars frames."""
-    budget, tally = budget_of(memory), Tally()
+    budget, tally, spool = budget_of(memory), Tally(), cache(_new_spool)
     expected, predicted = [*keep, *model.columns], partial(_predicted, model, proba, keep)
     if scheduler is None:
         results: Iterator[Any] = map(
-            predicted, read_batches(data, reading, expected, min(BATCH_BYTES, budget // 16))
+            predicted,
+            read_batches(
+                data, reading, expected, min(BATCH_BYTES, budget // 16), lambda rows: spool().put(rows)
+            ),
         )
     else:
         results = _on_workers(predicted, data, reading, expected, budget, scheduler)
@@ -58,9 +61,7 @@ def write_parquet(frames: Iterator[Any], stream: IO[bytes]) -> None:
     import polars as pl
     from polars.io.plugins import register_io_source
 
-    from taut.partitions.spool import Spool
-
-    spool, loads, blank = Spool(0), [], pl.DataFrame()
+    spool, loads, blank = _new_spool(), [], pl.DataFrame()
     for frame in frames:
         try:
             blank = pl.concat([blank, frame.clear()], how="diagonal_relaxed")
@@ -71,6 +72,12 @@ def write_parquet(frames: Iterator[Any], stream: IO[bytes]) -> None:
         lambda *_: (load().cast(dict(blank.schema)) for load in loads), schema=blank.schema
     )
     rows.sink_parquet(stream)
+
+
+def _new_spool() -> Any:
+    from taut.partitions.spool import Spool
+
+    return Spool(0)
 
 
 def _on_workers(

@@ -65,9 +65,12 @@ def joined(parts: Sequence[Table | Arrays], data: Any) -> Table | Arrays:
 
 
 def read_batches(
-    data: Any, reading: Reading, expected: Sequence[str] = (), size: int = BATCH_BYTES
+    data: Any, reading: Reading, expected: Sequence[str] = (), size: int = BATCH_BYTES, put: Any = None
 ) -> Iterator[Table | Arrays]:
-    """`data` in one or more batches. Those of a text or Parquet file take about `size` bytes."""
+    """`data` in one or more batches. Those of a text or Parquet file take about `size` bytes.
+
+    With `put`, which sets a value aside on disk, that holds for Parquet with large row groups as well.
+    """
     if not is_path(data):
         yield _in_memory(data)
     elif str(data).startswith("sample:"):
@@ -77,7 +80,9 @@ def read_batches(
         names: list[str] = []
         for path, columns in (find_files(data) or {"-": {}}).items():
             with opened(path) as stream:
-                parts = (with_columns(b.rows(), columns) for b in batches_of(stream, reading, expected, size))
+                parts = (
+                    with_columns(b.rows(), columns) for b in batches_of(stream, reading, expected, size, put)
+                )
                 first = next(parts)
                 if isinstance(first, Table):
                     names = names or first.names
