@@ -15,15 +15,19 @@ HARD_SEEDS = {
     "a variance far from zero without an intercept": (59, 898),
     "huge coefficients that cancel": (882,),
     "separable classes under a slight penalty": (88, 442, 620, 880, 1025, 2346),
-    "an exact fit under a slight penalty": (654, 715, 813, 1147, 3151),
+    "an exact fit under a slight penalty": (654, 715, 813, 1147, 3151, 21573),
     "a hard margin on wild scales": (72, 1304, 1409, 2062, 2412),
     "an unpenalised joint hinge": (835,),
     "nearly dependent free columns beside an L1 penalty": (3241,),
-    "a tiny column in a ball": (2,),
+    "a tiny column in a ball, or as a copy of another": (2, 10567),
+    "least squares that nearly fits every row": (4047, 10675, 11753, 11760),
+    "a last step that leaves a straight part of the loss": (2221, 20376),
+    "duplicate free columns in wide data": (1050,),
+    "an L1 penalty on far more coefficients than rows": (11078,),
 }
 
 
-@pytest.mark.parametrize("seed", sorted({*range(100), *sum(HARD_SEEDS.values(), ())} - {49, 94}))
+@pytest.mark.parametrize("seed", sorted({*range(100), *sum(HARD_SEEDS.values(), ())}))
 def test_a_wild_problem_is_truly_certified_or_rightly_refused(seed):
     drawn = draw_wild(seed)
     verdict = judge(drawn, reference_for(drawn))

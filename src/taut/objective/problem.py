@@ -13,6 +13,7 @@ from taut.objective.losses import SQUARED, Loss, Softmax, term_of
 from taut.partitions.base import Combine, add
 
 SAMPLE_RATIO = 8
+_UNSQUARABLE = 1e-150  # The root mean square of smaller entries is lost to underflow.
 _FREAK, _FEW = 100.0, 50
 _NO_WEIGHTS = read_only(np.empty(0))
 
@@ -139,7 +140,8 @@ class Problem:
         return self.fold(lambda part: float(max(part.targets.max(), -part.targets.min())), max)
 
     def held_down(self, usual_sizes: np.ndarray) -> np.ndarray:
-        return np.minimum(self.scales, _FREAK * usual_sizes)
+        scales = np.where(usual_sizes < _UNSQUARABLE, np.maximum(self.scales, usual_sizes), self.scales)
+        return np.minimum(scales, _FREAK * usual_sizes)
 
     @property
     def usual_sizes(self) -> np.ndarray:
