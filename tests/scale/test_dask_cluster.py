@@ -98,6 +98,11 @@ def test_categories_and_clustered_errors(client):
     np.testing.assert_allclose(found["coef", "std_error"], expected["coef", "std_error"], rtol=1e-6)
 
 
+def test_results_combine_in_order_however_tasks_are_batched(client):
+    partitions = partitioned(da.arange(75, chunks=1)[:, None], {})
+    assert partitions.collect(lambda index, value: (index, value[0].item())) == [(k, k) for k in range(75)]
+
+
 def test_local_data_stays_local(client, monkeypatch):
     monkeypatch.setattr(client, "_graph_to_futures", lambda *a, **k: pytest.fail("sent"))
     assert taut.LinearRegressor().fit(X, Y).score(X, Y) > 0.5

@@ -86,7 +86,8 @@ class Cluster(Partitions):
     def _fold(self, job: Job, combine: Combine) -> Any:
         """Results are combined along a tree of the partitions' numbers, wherever those happen to lie."""
         recipe, merge = self._recipe(job), partial(_merge, cloudpickle.dumps(combine))
-        token, graph = uuid4().hex, {}
+        token = uuid4().hex
+        graph: dict[Any, Task] = {}
 
         def add(name: str, *call: Any) -> TaskRef:
             key = f"taut-{name}-{token}", len(graph)
