@@ -7,6 +7,7 @@ import numpy as np
 
 from taut.matrix import Block
 from taut.matrix.base import BLOCK_ENTRIES
+from taut.objective.losses import WestonWatkins
 from taut.objective.problem import Point, Problem
 
 # The loss's derivative and curvature in the scores of a block.
@@ -72,20 +73,22 @@ def coupled_gram(
         design = block.design(rows) if basis is None else block.design(rows) @ basis
         rows = slice(None) if rows is None else rows
         columns = (design.T * np.sqrt(weights[rows]) / scales[:, None]).astype(dtype, order="C")
-        if left is right:
+        if not one_sided:
             # Subnormal products are slow, and such chances add nothing.
             chances = np.where(left[:, rows] > 1e-15, left[:, rows], 0.0) if single else left[:, rows]
             spread = (chances.astype(dtype)[:, None] * columns).reshape(n_classes * width, columns.shape[1])
             return (spread @ spread.T,)
-        links = np.empty((n_classes * width, n_classes, width))
+        links, rivals = np.empty((n_classes, width, n_classes * width)), left[:, rows]
         for k, own in enumerate(right[:, rows] > 0.0):
             some = columns[:, own]
-            links[:, k] = (left[:, rows][:, None, own] * some).reshape(len(links), some.shape[1]) @ some.T
-        square = links.reshape(len(links), len(links))
-        return (square + square.T,)
+            links[k] = some @ (rivals[:, None, own] * some).reshape(n_classes * width, some.shape[1]).T
+        return (links.reshape(n_classes * width, -1),)
 
-    block_rows = int(max(BLOCK_ENTRIES // (n_classes * width + 16), 1024) / keep)
+    # Each block returns a whole Hessian, so where only a row's own class links, blocks are the longer.
+    one_sided, size = isinstance(loss, WestonWatkins), n_classes * width
+    block_rows = int(max(BLOCK_ENTRIES // (size + 16), 1024, 2 * size * one_sided) / keep)
     (links,) = problem.reduce(task, block_rows)
+    links = links + links.T if one_sided else links
     hessian = links.reshape(n_classes, width, n_classes, width) * (
         -problem.unit * scales[:, None, None] * scales
     )

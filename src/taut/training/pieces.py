@@ -18,27 +18,34 @@ NEVER_HELD_OUT = -1
 
 
 class Labelled(NamedTuple):
-    """`luck` is a random number for each row, by which samples are drawn."""
+    """`first` is the number of the first row among those of all partitions."""
 
     X: Any
+    first: int
     targets: np.ndarray
     weights: np.ndarray | None
     folds: np.ndarray | None
-    luck: np.ndarray
     groups: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray) -> "Labelled":
-        by_row: Any = (side if side is None else side[..., rows] for side in self[1:])
-        return Labelled(self.X[rows], *by_row)
+    def _counted(self, rows: np.ndarray) -> "Labelled":
+        rows = rows if self.weights is None else rows[self.weights[rows] > 0.0]
+        by_row: Any = (side if side is None else side[..., rows] for side in self[2:])
+        return Labelled(self.X[rows], self.first, *by_row)
 
-    def drawn(self, shares: Any) -> "Labelled":
-        """A random share of the rows that count; or, given several, a share of each class."""
-        chosen = self.luck < (shares[self.targets] if np.ndim(shares) else shares)
-        return self.take(np.flatnonzero(chosen if self.weights is None else chosen & (self.weights > 0.0)))
+    def drawn(self, run: int) -> "Labelled":
+        """A random row from each run of so many, if it counts. Sorted rows are thus fairly represented."""
+        count = self.X.shape[0]
+        runs = np.arange(self.first // run, (self.first + count) // run + 1)
+        rows = runs * run + (draws(runs, 0) * run).astype(np.int64) - self.first
+        return self._counted(rows[(rows >= 0) & (rows < count)])
+
+    def drawn_by_class(self, shares: np.ndarray) -> "Labelled":
+        luck = draws(self.first + np.arange(len(self.targets)), 0)
+        return self._counted(np.flatnonzero(luck < shares[self.targets]))
 
 
 def stacked(parts: Sequence[Labelled]) -> Labelled:
-    X, targets, weights, *others = zip(*parts, strict=True)
+    X, _, targets, weights, *others = zip(*parts, strict=True)
     if isinstance(X[0], np.ndarray):
         whole = np.concatenate(X)
     else:
@@ -46,10 +53,10 @@ def stacked(parts: Sequence[Labelled]) -> Labelled:
 
         whole = vstack(X, format="csr")
     if any(part is not None for part in weights):
-        weights = tuple(np.ones(len(part.luck)) if part.weights is None else part.weights for part in parts)
+        weights = tuple(np.ones(part.X.shape[0]) if part.weights is None else part.weights for part in parts)
     sides = (targets, weights, *others)
     by_row: Any = (None if side[0] is None else np.concatenate(side, axis=-1) for side in sides)
-    return Labelled(whole, *by_row)
+    return Labelled(whole, 0, *by_row)
 
 
 @dataclass(frozen=True)
@@ -69,22 +76,19 @@ class Labelling:
         if index not in self.firsts:
             return None
         X, own_classes, targets, weights = checked(rows, self.classes is not None)
-        codes = np.zeros(X.shape[0], np.int16)
+        codes, folds = np.broadcast_to(np.int8(0), X.shape[0]), rows.folds
         if self.classes is not None:
-            codes = self.classes.searchsorted(own_classes).astype(np.int16)[targets]
-        folds = rows.folds
+            codes = _recoded(targets, self.classes.searchsorted(own_classes), len(self.classes))
         if folds is None and self.n_folds:
             live = slice(None) if weights is None else weights > 0.0
             folds = np.zeros(len(codes), np.int32)
             folds[live] = self._deal(codes[live], self.ranks[index])
         if self.classes is not None:
             present = self.factors * self.sizes > 0.0
-            narrow = np.int8 if len(present) < 128 else np.int16
-            targets = np.maximum(np.cumsum(present) - 1, 0).astype(narrow)[codes]
+            targets = _recoded(codes, np.maximum(np.cumsum(present) - 1, 0), len(present))
             if (self.factors != 1.0).any():
                 weights = self.factors[codes] * (1.0 if weights is None else weights)
-        luck = draws(np.arange(len(codes)) + self.firsts[index], 0).astype(np.float32)
-        return Labelled(None, targets, weights, folds, np.minimum(luck, np.float32(1.0 - 2**-24)))
+        return Labelled(None, self.firsts[index], targets, weights, folds)
 
     def _deal(self, codes: np.ndarray, before: np.ndarray) -> np.ndarray:
         """Each run of a class's rows goes one to each fold, beginning with a random one."""
@@ -95,6 +99,12 @@ class Labelling:
         return np.where(
             self.sizes[codes] > 1, (ranks + turns.astype(np.int64)) % self.n_folds, NEVER_HELD_OUT
         )
+
+
+def _recoded(codes: np.ndarray, table: np.ndarray, n_classes: int) -> np.ndarray:
+    narrow = np.int8 if n_classes < 128 else np.int16
+    same = np.array_equal(table, np.arange(len(table)))
+    return codes.astype(narrow, copy=False) if same else table.astype(narrow)[codes]
 
 
 def with_features(index: int, stored: tuple[Rows, Labelled | None]) -> Labelled | None:

@@ -98,8 +98,8 @@ class ScatteredTask(Task):
         room = max(int(partitions.room / (sum(census.size for census in found) / n_rows + 32)), _FEWEST_ROWS)
         outputs = len(counts) if len(counts) > 2 else 1
         wanted = min(live / SAMPLE_RATIO, _ROWS_EACH * outputs * max(found[0].n_columns, 30), room)
-        share = max(wanted, _FEWEST_ROWS) / live
-        sample = stacked(labelled.fold(lambda index, rows: rows and [rows.drawn(share)]))
+        run = max(int(live / max(wanted, _FEWEST_ROWS)), 1)
+        sample = stacked(labelled.fold(lambda index, rows: rows and [rows.drawn(run)]))
 
         intercept = bool(settings.fit_intercept)
         centres = centres_of(sample.targets, None) if intercept and classes is None else None
@@ -160,7 +160,7 @@ class ScatteredTask(Task):
         if self.classes is None:
             return self.drawn
         shares = np.minimum(min(_SCORED_ROWS, self.room) / len(self.counts) / self.counts, 1.0)
-        rows = stacked(self.pieces.fold(lambda index, piece: piece and [piece.rows.drawn(shares)]))
+        rows = stacked(self.pieces.fold(lambda index, piece: piece and [piece.rows.drawn_by_class(shares)]))
         weights = (1.0 if rows.weights is None else rows.weights) / shares[rows.targets]
         piece = self.frame.piece(0, rows._replace(weights=weights))
         assert piece is not None

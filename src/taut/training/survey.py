@@ -39,9 +39,7 @@ def survey(partitions: Partitions, classifies: bool) -> list[Census]:
         if not (rows.X.shape[0] or len(rows.y)):
             return None
         X, classes, targets, weights = checked(rows, classifies)
-        codes = targets if classifies else np.zeros(X.shape[0], np.int8)
-        counts = np.bincount(codes if weights is None else codes[weights > 0.0], minlength=len(classes))
-        totals = 1.0 * counts if weights is None else np.bincount(codes, weights, len(classes))
+        counts, totals = _by_code(targets if classifies else None, weights, X.shape[0], len(classes))
         dense = isinstance(X, np.ndarray)
         kind = (
             "text" if classes.dtype.kind in "OSU" else "numbers" if classifies else f"{len(targets)} outputs"
@@ -61,6 +59,18 @@ def survey(partitions: Partitions, classifies: bool) -> list[Census]:
             )
     inputs.require_some_weight(any(census.counts.any() for census in found))
     return found
+
+
+def _by_code(codes: np.ndarray | None, weights: np.ndarray | None, n_rows: int, count: int) -> tuple:
+    """The rows that have some weight, and their weight, for each class."""
+    if count > 2:
+        assert codes is not None
+        live = codes if weights is None else codes[weights > 0.0]
+        return np.bincount(live, minlength=count), np.bincount(codes, weights, count).astype(float)
+    # With so few classes, masks are several times quicker.
+    masks = [np.ones(n_rows, bool)] if codes is None else [codes == code for code in range(count)]
+    counts = np.array([np.count_nonzero(m if weights is None else m & (weights > 0.0)) for m in masks])
+    return counts, 1.0 * counts if weights is None else np.array([weights @ mask for mask in masks])
 
 
 def by_class(found: list[Census]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
