@@ -103,3 +103,14 @@ def test_large_sparse_classes_that_overlap_are_refused_early(classes):
     X = sparse.random_array((25_000, 6100), density=0.003, rng=rng, format="csr")
     with pytest.raises(taut.DataError, match="not linearly separable"):
         taut.LinearClassifier("hard_margin", max_passes=1000).fit(X, rng.integers(classes, size=25_000))
+
+
+@pytest.mark.parametrize("levels", [2, 3, 7, 40])
+@pytest.mark.parametrize("rows", [1000, 4000, 12_000])
+def test_indicators_of_every_level_beside_an_intercept_take_the_least_norm(rows, levels):
+    rng = np.random.default_rng(0)
+    for order in (np.asarray, np.sort):
+        X = np.eye(levels)[order(rng.choice(levels, rows, p=rng.dirichlet(np.full(levels, 2.0))))]
+        y = rng.normal(size=rows)
+        expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+        np.testing.assert_allclose(taut.LinearRegressor().fit(X, y).coef_, expected, atol=1e-8)

@@ -81,7 +81,8 @@ def _independent_directions(problem: Problem, triangle: np.ndarray) -> np.ndarra
     matrix = problem.matrix
     n_features, lead = matrix.n_columns, int(matrix.intercept)
     # In units of each column's own rounding error, whatever is below 1 is nothing.
-    growth = 8.0 + math.sqrt(matrix.width) + math.log2(matrix.n_rows)
+    # On repeated values, as in indicators, the errors within a block of rows add up and do not cancel.
+    growth = 8.0 + math.sqrt(matrix.width) + math.log2(matrix.n_rows) + min(matrix.n_rows, 4096) / 4
     noise = EPSILON * (growth * np.hypot.reduce(triangle[:, :n_features], axis=0) + np.abs(matrix.shift))
     noise[noise == 0.0] = noise.max() or 1.0
     centred = np.vstack([triangle[lead:, :n_features] / noise, np.zeros(n_features)])
