@@ -1,7 +1,7 @@
 """L-BFGS on a metric that is rebuilt, and improved, whenever slow progress has paid for it.
 
-On small problems this is Newton's method, on wide sparse ones plain L-BFGS, and between them the metric comes
-from a share of the rows. Costs are modelled, not timed, so that runs repeat exactly.
+On small problems the metric is the Hessian, on wide sparse ones a diagonal, and between them it comes from a
+share of the rows. Costs are modelled, not timed, so that runs repeat exactly.
 """
 
 import math
@@ -14,12 +14,11 @@ import numpy as np
 from taut.objective.bounds import EPSILON, rounding_allowance
 from taut.objective.problem import Point, Problem
 from taut.solvers.effort import Effort
-from taut.solvers.hessian import coupled_gram, curvature_at
+from taut.solvers.hessian import curvature_at
 from taut.solvers.metrics import OVERHEAD, Metric, Plan, build_metric, pass_cost, plan_metric
 
 # A step that leaves less than this share of the decrement needs no better metric.
 FAST = 0.01
-_SETTLED = 1e-7  # A decrement below which the Hessian no longer changes enough to matter.
 _SEARCH_TRIES = 40
 
 
@@ -136,15 +135,6 @@ class Descent(Stepper):
         self._built_at = 0 if metric is None else -1  # The step at which the metric was last built.
         self._budget = 0.0
         self._cut_short = False
-        # On a small problem the Hessian costs less than deciding whether to take it.
-        plan = (
-            plan_metric(problem, 2 * OVERHEAD)
-            if self._pass_cost < 3 * OVERHEAD and not problem.quadratic
-            else None
-        )
-        self._newton_plan = (
-            plan if plan and plan.keep == 1.0 and (plan.build is coupled_gram) == problem.loss.joint else None
-        )
 
     def remember(self, earlier: "Descent") -> None:
         """Keep what was learned of the curvature under another penalty."""
@@ -158,9 +148,7 @@ class Descent(Stepper):
 
     def aim(self) -> None:
         previous = self.decrement
-        if self._newton_plan and (self.metric is None or previous > _SETTLED * self.point.objective):
-            self._rebuild(self._newton_plan)
-        elif self.metric is None:
+        if self.metric is None:
             self._reconsider(previous)
         else:
             self._set_direction()
@@ -222,7 +210,7 @@ class Descent(Stepper):
         point, length = found
         step, change = point.theta - self.point.theta, point.gradient - self.point.gradient
         product = float(np.vdot(step, change))
-        if product > 1e-8 * length * self.decrement and not self._newton_plan:
+        if product > 1e-8 * length * self.decrement:
             self._pairs.append((step, change, product))
         self.point, self._cut_short = point, length < 0.2
         self.steps += 1
