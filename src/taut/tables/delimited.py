@@ -10,7 +10,8 @@ from typing import IO, Any
 
 from taut.errors import DataError
 from taut.tables.batches import LONGEST_CELL, Batch, Passage, passages
-from taut.tables.header import HEAD_ROWS, find_layout, is_total
+from taut.tables.footer import without_footer
+from taut.tables.header import HEAD_ROWS, find_layout
 from taut.tables.options import Reading
 from taut.tables.table import PolarsTable
 
@@ -51,19 +52,8 @@ def _table(
     frame = _without_headers(_parse(text.rstrip("\n") if last else text, separator, names, line))
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     return PolarsTable(
-        without_total(frame, notes) if last else frame, notes, None if separator == ";" else "."
+        without_footer(frame, notes) if last else frame, notes, None if separator == ";" else "."
     )
-
-
-def without_total(frame: Any, notes: list[str]) -> Any:
-    if len(frame) < 3 or not is_total(frame.row(-1)) or is_total(frame.row(-2)):
-        return frame
-    # A label that occurs higher up as well is an ordinary value.
-    place, label = next((i, cell) for i, cell in enumerate(frame.row(-1)) if cell and str(cell).strip())
-    if (frame.to_series(place) == label).sum() > 1:
-        return frame
-    notes.append("The last row is a total, and was left out.")
-    return frame.head(-1)
 
 
 def _without_headers(frame: Any) -> Any:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from taut.encoding.cells import GAPS, name_key, spelling
+from taut.encoding.cells import GAPS, name_key
 from taut.errors import DataError
 from taut.tables.styles import is_number
 from taut.tables.table import check_width, unique_names
@@ -13,7 +13,6 @@ from taut.tables.table import check_width, unique_names
 HEAD_ROWS = 200
 # Enough columns to tell a header from data.
 _JUDGED_COLUMNS = 60
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,12 +48,6 @@ def find_layout(head: Sequence[Sequence[str]], header: int | None, expected: Seq
     repeats = [name for name, count in Counter(filter(None, names)).items() if count > 1]
     notes += [f"Several columns are called {name!r}; the second is now '{name}_2'." for name in repeats]
     return Layout(unique_names(names + [""] * (width - len(names))), start, notes)
-
-
-def is_total(row: Sequence[object]) -> bool:
-    """Whether a table's last row is a spreadsheet's sum of the others."""
-    label, *rest = [text for text in map(spelling, row) if text] or [""]
-    return bool(_TOTAL.fullmatch(label)) and all(map(is_number, rest))
 
 
 def _find_header(rows: list[list[str]], expected: set[str]) -> tuple[int | None, int]:

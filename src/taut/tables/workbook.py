@@ -9,7 +9,7 @@ from typing import Any
 
 from taut.encoding.cells import listed, name_key
 from taut.errors import DataError
-from taut.tables.delimited import without_total
+from taut.tables.footer import without_footer
 from taut.tables.header import HEAD_ROWS, find_layout
 from taut.tables.options import Reading
 from taut.tables.table import PolarsTable, Table
@@ -79,4 +79,4 @@ def _read_sheet(book: Any, reading: Reading, expected: Sequence[str]) -> Table:
         frame = load(name, layout.first_data_row, schema_sample_rows=None)
         frame.columns = layout.names
     notes = [f"Read sheet {name!r}; --sheet chooses another."] * (len(heads) > 1) + layout.notes
-    return PolarsTable(without_total(frame, notes), notes)
+    return PolarsTable(without_footer(frame, notes), notes)
