@@ -81,5 +81,5 @@ def test_intervals_cover_with_groups_only_if_told_of_them(n_groups):
                 (metrics.difference(*(metrics.mae(e, 0, w) for e in (signal, noise)), told), 0),
             ]
             hits.append([score.low <= truth <= score.high for score, truth in truths])
-    assert np.mean(hits[::2], axis=0) == pytest.approx(0.95, abs=0.05)
+    assert np.mean(hits[::2], axis=0) == pytest.approx(0.955, abs=0.035)
     assert np.mean(hits[1::2], axis=0).max() < 0.7

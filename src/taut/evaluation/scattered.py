@@ -109,9 +109,9 @@ class ScatteredForecast(Forecast):
 
     def _of_classes(self, name: str, quantile: float) -> Score | None:
         if name == "accuracy":
-            correct, weights = self._means(lambda part: part.predicted == part.truth)
+            correct, weights, groups = self._means(lambda part: part.predicted == part.truth)
             rows = float(weights.sum() ** 2 / self._fold(lambda part: part.weights @ part.weights))
-            return scores.accuracy(correct, weights, np.arange(len(weights)) if self.grouped else None, rows)
+            return scores.accuracy(correct, weights, groups, rows)
         if name == "auc":
             return self._auc()
         if self.log_p is None or not self.by_class[0].any():
@@ -146,19 +146,24 @@ class ScatteredForecast(Forecast):
         _, mass, squares = self.by_class[:, present]
         fewest = min((mass**2 / squares).min(), np.count_nonzero(weights) if self.grouped else np.inf)
         value = sum(map(scores.area, masses)) / len(masses)
-        return scores.area_score(value, influence[weights > 0], None, lambda: float(fewest))
+        influence, weights = influence[weights > 0], weights[weights > 0]
+        return scores.area_score(value, influence, self._as_groups(weights), weights, lambda: float(fewest))
 
     def _means(
         self, values: Callable[[Forecast], np.ndarray], only_known: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the weight of each unit that has rows."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The mean, the weight and the group of each unit that has rows."""
 
         def sums(part: Forecast) -> tuple[np.ndarray, ...]:
             weights = part.weights * part.known if only_known else part.weights
             return tuple(_by_unit(part, terms) for terms in (weights * values(part), weights, part.weights))
 
         totals, weights, occupied = self._fold(sums)
-        return (totals / np.where(weights > 0, weights, 1))[occupied > 0], weights[occupied > 0]
+        totals, weights = totals[occupied > 0], weights[occupied > 0]
+        return totals / np.where(weights > 0, weights, 1), weights, self._as_groups(weights)
+
+    def _as_groups(self, units: np.ndarray) -> np.ndarray | None:
+        return np.arange(len(units)) if self.grouped else None
 
     def _fold(self, job: Callable[[Forecast], Any]) -> Any:
         with using_threads(self.threads):

@@ -28,9 +28,13 @@ def by_group(values: np.ndarray, groups: Groups) -> np.ndarray:
     return np.bincount(np.unique(groups, return_inverse=True)[1], values)
 
 
-def half_width(influence: np.ndarray, groups: Groups = None) -> float:
+def half_width(influence: np.ndarray, groups: Groups = None, weights: np.ndarray | None = None) -> float:
     """Student's t, with Satterthwaite's degrees of freedom: it widens where a few rows hold the variance."""
-    influence = by_group(influence, groups)
+    if groups is not None:
+        # The jackknife: how far the score moves without each group. Few or uneven groups widen it.
+        sizes = by_group(np.ones(len(groups)) if weights is None else weights, groups)
+        rest = 1 - sizes / sizes.sum()
+        influence = by_group(influence, groups) / np.where(rest > 0, rest, 1)
     n, largest = len(influence), float(np.abs(influence).max())
     if n < 2 or largest == 0:
         return 0.0
@@ -42,9 +46,9 @@ def half_width(influence: np.ndarray, groups: Groups = None) -> float:
     return float(t * largest * sqrt(total * n / (n - 1)))
 
 
-def positive(value: float, influence: np.ndarray, groups: Groups) -> Score:
+def positive(value: float, influence: np.ndarray, groups: Groups, weights: np.ndarray) -> Score:
     """An interval that is symmetric in the logarithm, as suits a mean of skewed losses."""
-    factor = exp(min(half_width(influence, groups) / value, 50)) if value > 0 else 1.0
+    factor = exp(min(half_width(influence, groups, weights) / value, 50)) if value > 0 else 1.0
     return Score(value, value / factor, value * factor, influence)
 
 

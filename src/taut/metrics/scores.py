@@ -12,7 +12,7 @@ from taut.metrics.intervals import Groups, Score, Z, by_group, half_width, posit
 
 
 def mean_loss(losses: np.ndarray, weights: np.ndarray, groups: Groups = None) -> Score:
-    return positive(*_mean(losses, weights), groups)
+    return positive(*_mean(losses, weights), groups, weights)
 
 
 def rmse(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray, groups: Groups = None) -> Score:
@@ -51,7 +51,7 @@ def explained(
     """R², given the squares of the errors and of the distances from the mean."""
     error, on_error = _mean(errors, weights)
     variance, on_variance = _mean(deviations, weights)
-    left = positive(error / variance, (on_error - error / variance * on_variance) / variance, groups)
+    left = positive(error / variance, (on_error - error / variance * on_variance) / variance, groups, weights)
     return Score(1 - left.value, 1 - left.high, 1 - left.low, -left.influence)
 
 
@@ -60,7 +60,7 @@ def accuracy(correct: np.ndarray, weights: np.ndarray, groups: Groups = None, ro
     value, influence = _mean(correct, weights)
     rows = rows or _effective_count(weights, None)
     trials = rows if groups is None else _effective_count(weights, groups)
-    if groups is not None and (half := half_width(influence, groups)) > 1e-12:
+    if groups is not None and (half := half_width(influence, groups, weights)) > 1e-12:
         # As many independent trials as would be this precise (Korn and Graubard).
         trials = min(rows, value * (1 - value) * (Z / half) ** 2)
     return proportion(min(1.0, value), influence, trials)
@@ -88,12 +88,14 @@ def auc(codes: np.ndarray, scores: np.ndarray, weights: np.ndarray, groups: Grou
     def fewest() -> float:
         return min(_effective_count(weights * (codes == k), groups) for k in present)
 
-    return area_score(value, influence, groups, fewest)
+    return area_score(value, influence, groups, weights, fewest)
 
 
-def area_score(value: float, influence: np.ndarray, groups: Groups, fewest: Callable[[], float]) -> Score:
+def area_score(
+    value: float, influence: np.ndarray, groups: Groups, weights: np.ndarray, fewest: Callable[[], float]
+) -> Score:
     """An AUC with its interval. `fewest` gives the effective count of the smallest class."""
-    value, half = min(1.0, value), half_width(influence, groups)
+    value, half = min(1.0, value), half_width(influence, groups, weights)
     if half < 1e-12:
         if 1e-12 < value < 1 - 1e-12:  # All scores tie.
             return Score(value, value, value, influence)
