@@ -16,16 +16,22 @@ PERIODS = 20
 
 @dataclass(frozen=True)
 class Layout:
-    """What ties rows together: their groups and their times, if they have any."""
+    """What ties rows together: their groups and their times, if they have any.
+
+    Rows that have neither may share a number in `copies`, which keeps them in one fold.
+    """
 
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    copies: np.ndarray | None = None
 
     def __bool__(self) -> bool:
         return self.groups is not None or self.times is not None
 
     def __getitem__(self, rows: Any) -> "Layout":
-        return Layout(*(None if part is None else part[rows] for part in (self.groups, self.times)))
+        return Layout(
+            *(None if part is None else part[rows] for part in (self.groups, self.times, self.copies))
+        )
 
     def __add__(self, other: "Layout") -> "Layout":
         pairs = (self.groups, other.groups), (self.times, other.times)
@@ -36,11 +42,18 @@ class Layout:
         """The units that intervals take as independent."""
         return self.groups if self.groups is not None or self.times is None else _periods(self.times, PERIODS)
 
+    @property
+    def units(self) -> Groups:
+        """The same for test scores, where a row and its copies are one observation."""
+        return self.clusters if self else self.copies
+
     def most_folds(self, n_rows: int) -> tuple[int, str]:
         """How many folds there can be, and what limits them."""
         if self.times is not None:
             return len(np.unique(self.times)) - 1, "times after the first"
-        return (n_rows, "rows") if self.groups is None else (len(np.unique(self.groups)), "groups")
+        if self.groups is not None:
+            return len(np.unique(self.groups)), "groups"
+        return (n_rows, "rows") if self.copies is None else (len(np.unique(self.copies)), "different rows")
 
     def require_folds(self, count: Any, n_rows: int) -> None:
         if not isinstance(count, int | np.integer) or count < 2:
@@ -72,6 +85,9 @@ class Folds(Sequence):
             self.blocks = _periods(layout.times, count + 1) - 1
         elif layout.groups is None:
             self.blocks = fold_of_rows(n_rows, count, codes, seed)
+            if layout.copies is not None:  # Copies follow their first, so all other rows fall as they would.
+                _, first, members = np.unique(layout.copies, return_index=True, return_inverse=True)
+                self.blocks = np.unique(self.blocks[first], return_inverse=True)[1][members]
         else:
             _, first, members = np.unique(layout.groups, return_index=True, return_inverse=True)
             self.blocks = fold_of_rows(most, count, None if codes is None else codes[first], seed)[members]
@@ -103,7 +119,7 @@ def hold_out(
     folds = Folds(n_rows, FOLDS, codes, layout, seed)
     held_out = folds.blocks == (np.abs(np.bincount(folds.blocks) - n_rows / FOLDS).argmin() if layout else 0)
     if codes is not None and not layout:  # A class's only row is for training.
-        held_out &= np.bincount(codes)[codes] > 1
+        held_out &= np.isin(codes, codes[~held_out])
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from taut.evaluation import FOLDS, Folds, Method, find_overlap, hold_out
+from taut.evaluation import FOLDS, Folds, Layout, Method, find_overlap, hold_out
 from taut.study.examples import Asides, Expected, testing_examples, training_examples
 from taut.study.features import Features, learn_features
 from taut.study.trial import Trial, nest
-from taut.tables import Reading
+from taut.tables import Reading, Table
+from taut.tables.copies import find_copies
 
 if TYPE_CHECKING:
     from taut.study.selection import Candidate, Search
@@ -59,7 +60,22 @@ class Parts:
             values, counts, examples.n_rows, task, bool(examples.target), tested
         )
         self.everything = replace(examples, y=examples.y.astype(dtype, copy=False))
+        self._tie_copies()
         return task
+
+    def _tie_copies(self) -> None:
+        """A copy of a training row would flatter the test, and in a fold would favour too small an alpha."""
+        examples, table = self.everything, self.everything.source
+        if examples.layout or not isinstance(table, Table):
+            return
+        dropped = [table.find(name) for name, role in self.roles.items() if role == "ignored"]
+        copies = find_copies(table, examples.rows, examples.y, examples.reserved + dropped)
+        if copies is not None:
+            self.everything = replace(examples, layout=Layout(copies=copies))
+            count = np.count_nonzero(copies != np.arange(len(copies)))
+            self.notes.append(
+                f"Rows that are copies of others, and stay with them in every split: {count:,}."
+            )
 
     def read_like(self, data: Any, target: Any, asides: Asides, like: Expected) -> Any:
         return testing_examples(data, target, asides, self.reading, like, self.notes)

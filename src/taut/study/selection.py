@@ -96,9 +96,13 @@ class Candidate:
     @property
     def splits(self) -> Any:
         """The `cv` of the tuning."""
-        if self.search.validation or self.features.layout:
+        layout = self.features.layout
+        if self.search.validation or layout:
             return self.folds
-        return "loo" if self.settings.cv == "loo" else len(self.folds)
+        if self.settings.cv == "loo":
+            return "loo"
+        has_copies = layout.most_folds(self.features.n_rows)[0] < self.features.n_rows
+        return self.folds if has_copies else len(self.folds)
 
     @property
     def degree(self) -> int:

@@ -106,7 +106,7 @@ def settle_encoders(
                 )
         if isinstance(choice, str):
             learned.ignored[name] = choice
-            if choice == _IDENTIFIER and not (isinstance(column, Cells) or _is_called_id(name, styles.table)):
+            if choice == _IDENTIFIER and not (isinstance(column, Cells) or is_called_id(name, styles.table)):
                 learned.notes.append(
                     f"Column {name!r} seems to number the rows, and is ignored. "
                     f"If it measures something, give --role {name + '=number'!r}."
@@ -161,7 +161,7 @@ def _distinct_share(distinct: int, count: int, styles: Styles) -> float:
     return distinct / (distinct + (count - distinct) * styles.thinning)
 
 
-def _is_called_id(name: str, table: Table) -> bool:
+def is_called_id(name: str, table: Table) -> bool:
     """pandas and R save their row labels as a first column without a name."""
     return bool(_ID_NAME.search(name)) or (name == "column_1" and table.names[1:2] != ["column_2"])
 
@@ -172,7 +172,7 @@ def _identifies(name: str, x: np.ndarray, styles: Styles, alone: bool) -> bool:
     if len(x) < 2 or (head % 1).any() or len(np.unique(head)) < len(head) / 2:
         return False
     distinct = _distinct_share(len(np.unique(x)), len(x), styles)
-    if _is_called_id(name, styles.table):
+    if is_called_id(name, styles.table):
         return distinct > 0.5
     if distinct < 0.95 or len(x) < 8 or alone or _MEASURE_NAME.search(name):
         return False
@@ -180,9 +180,22 @@ def _identifies(name: str, x: np.ndarray, styles: Styles, alone: bool) -> bool:
     if not _SERIAL_NAME.search(name) and (1700 < x.min() <= x.max() <= 2100 or not (x % 5).any()):
         return False
     same_length = len(str(int(x.min()))) == len(str(int(x.max())))
-    serial = (same_length and x.min() >= 1e7) or bool((np.diff(x) > 0).all() or (np.diff(x) < 0).all())
+    serial = (same_length and x.min() >= 1e7) or _counts_on(x)
     serial = serial or (distinct == 1 and bool(_SERIAL_NAME.search(name)))
     return np.ptp(x) < 1.5 * len(styles.table) * styles.thinning or (serial and len(x) >= 20)
+
+
+def _counts_on(x: np.ndarray) -> bool:
+    """Whether numbers run through the file as a counter's do: mostly by ones and twos, or at an even pace.
+
+    A measurement that the file is sorted by crowds around its usual values instead.
+    """
+    steps = np.diff(x) * np.sign(x[-1] - x[0])
+    if not (steps > 0).all():
+        return False
+    unevenness = np.abs((x - x[0]) / (x[-1] - x[0]) - np.linspace(0, 1, len(x))).max()
+    # 1.63 / √n is Kolmogorov's bound, at 99%, for numbers drawn evenly.
+    return bool(np.median(steps) <= 2 or unevenness < max(0.1, 1.63 / len(x) ** 0.5))
 
 
 def _is_compact_date(column: Column) -> bool:

@@ -1,0 +1,51 @@
+"""Rows that were entered more than once."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from taut.encoding import Cells
+from taut.tables.roles import is_called_id
+from taut.tables.table import Table
+
+_MANY_VALUES, _FEWEST_ROWS, _MOST_COPIES = 100, 30, 10
+
+
+def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, unused: Collection[str]) -> np.ndarray | None:
+    """A number for each of `rows`, shared by rows that are the same but for their ids and `unused` columns.
+
+    None if there are no copies, or if they may be coincidences: new rows would then repeat old ones too.
+    """
+    names = [name for name in table.names if name not in unused and not is_called_id(name, table)]
+    tied, kinds = np.arange(len(rows)), np.zeros(len(rows), dtype=np.int64)
+    part, places = table, rows
+    for name in names:
+        codes = _codes(part, name, places)
+        _, kinds, sizes = np.unique(kinds * (codes.max() + 1) + codes, False, True, True)
+        still = sizes[kinds] > 1
+        tied, kinds, places = tied[still], kinds[still], places[still]
+        if not len(tied):
+            return None
+        if len(tied) < len(part) / 2:  # Further columns are read only where they can still matter.
+            part, places = part.take(places), np.arange(len(tied))
+
+    targets = np.unique(y[tied], return_inverse=True)[1]
+    _, first, copies, sizes = np.unique(kinds * len(tied) + targets, True, True, True)
+    distinct = len(rows) - len(tied) + len(first)
+    # Rows that agree by chance often differ in the target.
+    disagreements = len(first) - len(np.unique(kinds))
+    if disagreements >= np.count_nonzero(sizes > 1) / 10 or distinct < max(
+        _FEWEST_ROWS, len(rows) / _MOST_COPIES
+    ):
+        return None
+    if not any(len(np.unique(_codes(table, n, rows))) >= min(_MANY_VALUES, distinct / 2) for n in names):
+        return None
+    numbers = np.arange(len(rows))
+    numbers[tied] = tied[first][copies]
+    return numbers
+
+
+def _codes(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
+    column = table.column(name, floats=True)[rows]
+    codes = column.codes if isinstance(column, Cells) else np.unique(column, return_inverse=True)[1]
+    return codes.astype(np.int64)

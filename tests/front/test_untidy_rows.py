@@ -1,0 +1,87 @@
+"""Rows that are no observations of their own: a spreadsheet's footer, and copies."""
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+import taut
+from taut.tables import Reading, read
+
+ROWS = [[f"A{i}", "NS"[i % 2], 3 + i % 7, 100.5 + i * i] for i in range(40)]
+UNITS, PRICE = (sum(row[place] for row in ROWS) for place in (2, 3))
+FOOTERS = {
+    "german": [["Summe", None, 1, 2]],
+    "no label": [[None, None, UNITS, PRICE]],
+    "any label": [["Yhteensä 2024", None, None, PRICE]],
+    "block": [
+        [None] * 4,
+        ["Total", None, UNITS, PRICE],
+        ["Average", None, 6, 614],
+        ["Source: shop", *[None] * 3],
+    ],
+    "two totals": [["Subtotal", None, UNITS, PRICE], ["Grand Total", None, UNITS, PRICE]],
+    "average apart": [[None] * 4, ["Average", None, 6, 614]],
+}
+LAST_ROWS = {
+    "a firm": ["Total Energies", None, 4, 120.0],
+    "a grade": ["Average", None, 4, 120.0],
+    "a gap": [None, None, 4, 90000.0],
+    "only an id": ["A99", None, None, None],
+}
+
+
+def rows_read(rows, form, folder):
+    rows, path = [["id", "region", "units", "price"], *rows], folder / "sales"
+    if form == "excel":
+        with xlsxwriter.Workbook(path) as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    else:
+        text = "\n".join(";".join("" if cell is None else str(cell) for cell in row) for row in rows)
+        path.write_text(text.replace(".", ","), encoding="utf-8")
+    return read(path, Reading()).frame["id"].drop_nulls().to_list(), read(path, Reading()).notes
+
+
+@pytest.mark.parametrize("form", ["csv", "excel"])
+@pytest.mark.parametrize("footer", FOOTERS)
+def test_a_footer_is_left_out(footer, form, tmp_path):
+    ids, notes = rows_read(ROWS + FOOTERS[footer], form, tmp_path)
+    assert ids == [row[0] for row in ROWS]
+    assert "left out" in notes[-1]
+
+
+@pytest.mark.parametrize("last", LAST_ROWS)
+def test_an_odd_last_row_stays(last, tmp_path):
+    assert not rows_read([*ROWS, LAST_ROWS[last]], "csv", tmp_path)[1]
+
+
+def noise(n, width=60):
+    return pl.DataFrame(np.random.default_rng(0).normal(size=(n, width + 1))).rename({"column_0": "y"})
+
+
+@pytest.mark.parametrize("n", [80, 200])  # Nested, and held out.
+def test_copies_do_not_flatter_the_score_or_narrow_its_interval(n):
+    once = noise(n, n // 2)
+    study = taut.fit(pl.concat([once] * 4).with_row_index("id"), "y")
+    assert study.test["r2"].value < 0.1
+    assert study.alpha > 0.3
+    assert study.test["rmse"].high / study.test["rmse"].low > 1.25
+    assert study.warnings == [f"Rows that are copies of others, and stay with them in every split: {3 * n}."]
+
+
+@pytest.mark.parametrize("levels", [4, 150])
+def test_rows_that_agree_by_chance_are_split_freely(levels):
+    rng = np.random.default_rng(0)
+    study = taut.fit({"x": rng.integers(levels, size=1000), "y": rng.integers(2, size=1000)}, "y", alpha=1)
+    assert not any("stay with them" in text for text in study.warnings)
+
+
+def test_a_measure_that_the_file_is_sorted_by_is_no_identifier():
+    rng = np.random.default_rng(0)
+    income = np.unique(rng.lognormal(11, 0.6, 300).round())
+    customer = np.cumsum(rng.integers(1, 50, len(income)))
+    table = noise(len(income), 1).with_columns(income=income, customer=customer)
+    roles = taut.fit(table, "y", alpha=1).columns
+    assert (roles["income"], roles["customer"]) == ("number", "ignored")
