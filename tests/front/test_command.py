@@ -162,3 +162,12 @@ def test_a_terminal_gets_a_progress_bar(quiet, no_color, run, monkeypatch):
     assert run("fit orders.csv -t price --alpha 1 --no-nested" + " --quiet" * quiet)[0] == 0
     assert ("Summing up" in terminal.getvalue()) != quiet
     assert bool(re.search(r"\x1b\[3[0-8]", terminal.getvalue())) == (not quiet and not no_color)
+
+
+def test_predictions_as_a_workbook(run, orders, priced):
+    notes = ["=1+1", "{=1+1}", "007", "Zürich"]
+    orders.head(4).with_columns(remark=pl.Series(notes)).write_csv("new.csv")
+    assert run("predict price.taut new.csv --keep remark -o out.xlsx")[0] == 0
+    sheet = pl.read_excel("out.xlsx")
+    assert sheet["remark"].to_list() == notes
+    np.testing.assert_allclose(sheet["prediction"], priced.model.predict("new.csv"), rtol=1e-14)

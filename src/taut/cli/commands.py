@@ -239,7 +239,7 @@ def predict(
     proba: Annotated[bool, Option("--proba", help="Add each class's probability, as p_<class>.")] = False,
     keep: Annotated[list[str] | None, option("COL", "Copy a column to the output (repeatable).")] = None,
     output: Annotated[
-        str | None, option("FILE", "Write here; as Parquet if it ends in .parquet.", "--output", "-o")
+        str | None, option("FILE", "Write here: CSV, or by its ending .xlsx or .parquet.", "--output", "-o")
     ] = None,
     separator: Separator = None,
     encoding: TextEncoding = None,
@@ -257,7 +257,7 @@ def predict(
       cat people.csv | taut predict income.taut -
     """
     from taut.model.atomic import replacing
-    from taut.report import as_csv, prediction_frames, write_parquet
+    from taut.report import as_csv, prediction_frames, write_parquet, write_workbook
     from taut.tables import Reading
 
     _check_output(output, data, model)
@@ -268,6 +268,8 @@ def predict(
         with console.working("Predicting", quiet), replacing(output) as stream:
             if output.lower().endswith((".parquet", ".pq")):
                 write_parquet(frames, stream)
+            elif output.lower().endswith(".xlsx"):
+                write_workbook(frames, stream)
             else:
                 stream.writelines(part.encode() for part in as_csv(frames))
     else:

@@ -4,6 +4,7 @@ from taut.report.data import model_as_dict, results_as_dict
 from taut.report.predictions import as_csv, prediction_frames, write_parquet
 from taut.report.text import describe_model, describe_results
 from taut.report.wording import printable
+from taut.report.workbook import write_workbook
 
 __all__ = [
     "as_csv",
@@ -14,4 +15,5 @@ __all__ = [
     "printable",
     "results_as_dict",
     "write_parquet",
+    "write_workbook",
 ]
