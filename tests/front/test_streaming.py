@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 
 import taut
-from taut.tables import census, scattered
+from taut.report import prediction_frames
+from taut.tables import Reading, census, scattered
 from taut.training import scattered as engine
 
 SMALL = "1MB"
@@ -146,6 +147,68 @@ def test_the_split_ignores_partitioning_and_test_rows_teach_nothing(tmp_path):
     theta = np.linalg.lstsq(X[rows], y[rows])[0]
     np.testing.assert_allclose(one.model.coef[0], theta[:-1], atol=1e-3)
     assert one.test["mae"].value == pytest.approx(np.delete(abs(y - X @ theta), rows).mean(), rel=1e-4)
+
+
+def test_the_test_rows_are_a_fifth_of_each_class(tmp_path):
+    sizes = {"a": 5000, "b": 1000, "c": 10, "d": 5, "e": 1}
+    labels = np.random.default_rng(0).permutation(np.repeat(list(sizes), list(sizes.values())))
+    frame, tested = numbers(len(labels)).with_columns(y=labels), []
+    frame.write_parquet(path := tmp_path / "n.parquet")
+    for memory in ("200KB", "500KB"):
+        study = taut.fit(path, "y", memory=memory, alpha=1.0)
+        assert study.confusion.sum(axis=1).tolist() == [1000, 200, 2, 1, 0]
+        tested.append(study.test["log_loss"].value)
+    assert tested[0] == pytest.approx(tested[1], rel=1e-4)
+
+
+def test_no_sampled_row_is_scored_by_a_fold_that_learned_from_it(tmp_path):
+    numbers().write_parquet(path := tmp_path / "n.parquet")
+    features = taut.fit(path, "y", memory=SMALL, alpha=1.0).fitted.features
+    y, folds = np.hstack(
+        features.parts.collect(lambda _, part: np.c_[part.y, part.folds][part.weights > 0].T)
+    )
+    fold_of = dict(zip(y, folds, strict=True))
+    assert features.blocks.tolist() == [fold_of[value] for value in features.y]
+
+
+def spoilt(column, share):
+    """With its unreadable cells all at the start."""
+    frame = numbers(4000).with_columns(when=np.arange(4000) % 97)
+    cell = (
+        pl.when(pl.int_range(4000) < share * 4000)
+        .then(pl.format("broken {}", pl.int_range(4000) % 200))
+        .otherwise(pl.col(column).cast(str))
+    )
+    return frame.with_columns(cell.alias(column))
+
+
+@pytest.mark.parametrize("column", ["a", "y", "when"])
+def test_unreadable_cells_are_judged_among_all_rows(tmp_path, column):
+    options = {"task": "regression", "roles": {"a": "number"}, "alpha": 0.1, "memory": "100KB"}
+    options |= {"time": "when"} if column == "when" else {"degree": 2}
+    spoilt(column, 0.1).write_csv(path := tmp_path / "n.csv")
+    streamed, whole = (taut.fit(path, "y", test=path, **options | {"memory": m}) for m in ("300KB", None))
+    assert streamed.rows == whole.rows
+    assert [w for w in streamed.warnings if "unreadable" in w] == [
+        w for w in whole.warnings if "unreadable" in w
+    ]
+    spoilt(column, 0.3).write_csv(path)
+    with pytest.raises(taut.DataError, match=f"'{column}' should hold numbers, but .* such as 'broken"):
+        taut.fit(path, "y", **options)
+
+
+def test_unreadable_cells_are_judged_among_all_rows_to_be_scored(tmp_path):
+    model, path, notes = taut.fit(numbers(600), "y", alpha=0.1).model, tmp_path / "n.csv", []
+    spoilt("a", 0.1).write_csv(path)
+    frames = prediction_frames(model, path, Reading(), False, [], notes, "100KB")
+    with pytest.warns(match="400 in 'a'"):
+        np.testing.assert_allclose(pl.concat(frames)["prediction"], model.predict(spoilt("a", 0.1)))
+    assert "400 in 'a'" in notes[0]
+    spoilt("a", 0.3).write_csv(path)
+    with pytest.raises(taut.DataError, match="1,200 of 4,000 rows"):
+        next(prediction_frames(model, path, Reading(), False, [], [], "100KB"))
+    with pytest.raises(taut.DataError, match="1,200 of 4,000 rows"):
+        taut.evaluate(model, path, memory="100KB")
 
 
 def test_what_occurs_only_in_the_last_file_is_found(tmp_path):

@@ -17,7 +17,7 @@ import taut
 from taut.partitions.spool import Spool
 from taut.tables import Reading, budget, read
 from taut.tables.census import Extent
-from taut.tables.pieces import cut
+from taut.tables.pieces import Shelf, cut
 from taut.tables.stored import copied, stored
 
 
@@ -41,7 +41,8 @@ def test_pieces_in_any_order_make_up_a_messy_file(tmp_path, encoding, separator,
     text = f"Sales report\n\n{table(900).write_csv(separator=separator)}Total{separator * 2}12\n\n"
     (path := tmp_path / "t.csv").write_bytes(pack(text.replace("\n", newline).encode(encoding)))
     pieces = cut(str(path), {}, Reading(), [], size, None)
-    frames = [piece.read().frame for piece in pieces[::-1]][::-1]
+    shelf = Shelf()
+    frames = [piece.read(shelf).frame for piece in pieces[::-1]][::-1]
     assert len(frames) > 5
     assert pl.concat(frames).equals(read(path, Reading()).frame)
     assert pl.concat(frames)["note"].equals(table(900)["note"])
@@ -73,6 +74,19 @@ def test_a_large_row_group_is_read_by_columns(tmp_path, size):
     pieces = cut(str(path), {}, Reading(), [], size, Spool(0))
     assert pieces[0].load().set_aside
     assert pl.concat(piece.read().frame for piece in pieces).equals(frame)
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.parquet", "t.jsonl"])
+def test_a_worker_reads_a_file_once_that_it_cannot_seek_in(tmp_path, name):
+    frame, path, shelf = table(), tmp_path / name, Shelf()
+    frame.write_csv(tmp_path / "t.csv.gz", compression="gzip")
+    frame.write_parquet(tmp_path / "t.parquet", row_group_size=len(frame))
+    frame.write_ndjson(tmp_path / "t.jsonl")
+    whole, pieces = read(path, Reading()).frame, cut(str(path), {}, Reading(), [], 2000, None)
+    last = pieces[-1].read(shelf).frame
+    path.unlink()
+    assert len(pieces) > 5
+    assert pl.concat([*(piece.read(shelf).frame for piece in pieces[:-1]), last]).equals(whole)
 
 
 def test_storing_loses_nothing():

@@ -111,6 +111,19 @@ def test_timestamps_copies_and_a_column_that_one_partition_has(loss):
     assert_same_optimum(X, y, Settings(loss, 0.0))
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("options", [{"alpha": 0.0}, {"alpha": 0.01, "standardize": True}])
+def test_columns_whose_squares_underflow(form, options):
+    X, y = sorted_data("logistic", n=4000, d=4)
+    X[:1200, 1] = 0.0
+    X[:1200, 2] *= 1e-200  # Tiny in some partitions only.
+    units, settings = np.array([1e-200, 1e-250, 1, 1]), Settings("logistic", **options)
+    plain, found = train(X, y, settings).model, train(split(form(X * units), y), None, settings).model
+    assert found.certificate.converged
+    assert found.certificate.objective == pytest.approx(plain.certificate.objective, rel=1e-6)
+    np.testing.assert_allclose(found.coef * units, plain.coef, atol=0.01)
+
+
 def test_most_rows_tied_at_the_kink():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40_000, 5))

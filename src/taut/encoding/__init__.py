@@ -1,6 +1,6 @@
 """Columns → features, by the same code in fitting and in predicting, on NumPy alone."""
 
-from taut.encoding.cells import Cells, Column, Tally, describe_tally
+from taut.encoding.cells import Cells, Column, PartTally, Tally, describe_tally, require_readable
 from taut.encoding.levels import Category, Text
 from taut.encoding.measures import Date, Number
 from taut.encoding.polynomial import Polynomial
@@ -15,9 +15,11 @@ __all__ = [
     "Encoder",
     "Encoding",
     "Number",
+    "PartTally",
     "Polynomial",
     "Tally",
     "Target",
     "Text",
     "describe_tally",
+    "require_readable",
 ]

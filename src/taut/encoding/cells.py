@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,10 +41,41 @@ class Cells:
         return np.bincount(self.codes, minlength=len(self.values))
 
 
+@dataclass(frozen=True)
+class Unreadable:
+    """The oddity of a cell that holds no value of its column's role. A tally keeps the first example."""
+
+    role: str
+    example: str = field(compare=False)
+
+    def __str__(self) -> str:
+        return "an unreadable value, taken as missing"
+
+
 # An array holds float64 or datetime64, with NaN or NaT in its gaps.
 Column: TypeAlias = Cells | np.ndarray
 # (column, what is odd about a value) → rows. Tallies add up, so a stream reports once, at its end.
-Tally: TypeAlias = Counter[tuple[str, str]]
+Tally: TypeAlias = Counter[tuple[str, str | Unreadable]]
+
+
+class PartTally(Tally):
+    """Of a part of the rows, which may all be unreadable. `require_readable` is for the sum of the parts."""
+
+
+def too_many_unreadable(tally: Tally, n_rows: int) -> DataError | None:
+    for (column, oddity), count in tally.items():
+        if isinstance(oddity, Unreadable) and (count == n_rows or count > max(2, n_rows / 5)):
+            text = oddity.example
+            return DataError(
+                f"Column {column!r} should hold {oddity.role}s, but {count:,} of {n_rows:,} rows hold "
+                f"something else, such as {text!r}. Correct them, or fit with --missing {text!r}."
+            )
+    return None
+
+
+def require_readable(tally: Tally, n_rows: int) -> None:
+    if error := too_many_unreadable(tally, n_rows):
+        raise error
 
 
 def as_cells(column: Column) -> Cells:
@@ -85,7 +116,7 @@ def describe_tally(tally: Tally, rows: str = "Rows") -> list[str]:
     """One message for each kind of oddity, naming the columns that have most of it."""
     by_oddity: dict[str, list[str]] = {}
     for (column, oddity), count in (+tally).most_common():
-        by_oddity.setdefault(oddity, []).append(f"{count:,} in {column!r}")
+        by_oddity.setdefault(str(oddity), []).append(f"{count:,} in {column!r}")
     return [f"{rows} with {oddity}: {listed(counts, 8)}." for oddity, counts in by_oddity.items()]
 
 

@@ -11,14 +11,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from taut.encoding.cells import GAPS, Cells, Column, Tally, spelling
+from taut.encoding.cells import GAPS, Cells, Column, PartTally, Tally, Unreadable, require_readable, spelling
 from taut.encoding.parsing import DAY, parse_date, parse_number
 from taut.errors import DataError
 
 YEAR = 365.2425
 _SERIAL_OF_1970, _LAST_SERIAL = 25_569, 100_000
 _NATIVE_NUMBERS = (float, int, np.integer, np.floating, np.bool_, Decimal)
-_UNREADABLE = "an unreadable value, taken as missing"
 _NEW_GAP = "no value, so the training mean was used"
 _FAR = "a value far outside the training range"
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # From 1970-01-01.
@@ -115,13 +114,10 @@ class Measure(ABC):
         return np.where(absent, nan, x) if absent.any() else x
 
     def _count_unreadable(self, example: Any, count: int, n_rows: int, tally: Tally) -> None:
-        if count == n_rows or count > max(2, n_rows / 5):
-            text = spelling(example)
-            raise DataError(
-                f"Column {self.column!r} should hold {self.role}s, but {count:,} of {n_rows:,} rows hold "
-                f"something else, such as {text!r}. Correct them, or fit with --missing {text!r}."
-            )
-        tally[self.column, _UNREADABLE] += count
+        own = Tally({(self.column, Unreadable(self.role, spelling(example))): count})
+        if not isinstance(tally, PartTally):
+            require_readable(own, n_rows)
+        tally.update(own)
 
     def _count_oddities(self, x: np.ndarray, tally: Tally) -> None:
         span = self.high - self.low

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from taut.encoding.cells import Column, Tally, find_column
+from taut.encoding.cells import Column, PartTally, Tally, find_column
 from taut.encoding.levels import Category, Text
 from taut.encoding.measures import Date, Measure, Number
 
@@ -72,7 +72,8 @@ class Encoding:
     def numbers(self, fetch: Fetch, features: Sequence[int]) -> np.ndarray:
         """Some features, each the value of a number column. Scoring has already counted their oddities."""
         chosen = [e for e, span in self.spans if span.start in features and isinstance(e, Number)]
-        return np.column_stack([e.terms(e.read(fetch(e.column, e.takes_floats), Tally()))[0] for e in chosen])
+        values = (e.terms(e.read(fetch(e.column, e.takes_floats), PartTally()))[0] for e in chosen)
+        return np.column_stack(list(values))
 
     def matrix(self, fetch: Fetch, n_rows: int, tally: Tally) -> tuple[Any, np.ndarray]:
         """The features (CSR if there are categories or text), and which of them deserve standardising."""

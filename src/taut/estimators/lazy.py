@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from taut.encoding import Encoding, Tally
+from taut.encoding import Encoding, PartTally
 from taut.errors import DataError, UsageError
 from taut.matrix.parallel import using_threads
 from taut.partitions import Partitions
@@ -93,7 +93,7 @@ def _table(frame: Any) -> Table:
 
 def _encoded(encoding: Encoding, index: int, value: tuple) -> tuple[Rows, np.ndarray]:
     table = _table(value[0])
-    X, scaled = encoding.matrix(table.column, len(table), Tally())
+    X, scaled = encoding.matrix(table.column, len(table), PartTally())
     return _as_rows(index, (X, *value[1:])), scaled
 
 

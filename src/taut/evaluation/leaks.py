@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from taut.encoding import Cells, Column, Encoding, Tally
+from taut.encoding import Cells, Column, Encoding, PartTally
 from taut.encoding.cells import as_cells, spelling
 from taut.encoding.measures import Measure
 from taut.encoding.table import Fetch
@@ -53,7 +53,7 @@ def hash_rows(encoding: Encoding, fetch: Fetch, y: np.ndarray) -> np.ndarray:
     hashes = _bits(y.astype(float) if y.dtype.kind in "biuf" else as_cells(y))
     for encoder in encoding.encoders:
         column = fetch(encoder.column, encoder.takes_floats)
-        column = encoder.read(column, Tally()) if isinstance(encoder, Measure) else as_cells(column)
+        column = encoder.read(column, PartTally()) if isinstance(encoder, Measure) else as_cells(column)
         hashes = hashes * np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
         hashes += _bits(column)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from taut.encoding import Cells, Number, Tally
+from taut.encoding import Cells, Number, PartTally, Tally, require_readable
 from taut.encoding.cells import listed
 from taut.encoding.polynomial import dense_columns
 from taut.encoding.table import Fetch, cell_of
@@ -31,8 +31,11 @@ def any_scores(model: "Model", rows: Any, tally: Tally) -> np.ndarray:
         return _completed(model, scores, lambda name, _: Cells([cell_of(rows, name)], np.zeros(1, np.intp)))
     from taut.tables import Reading, read_batches
 
-    batches = read_batches(rows, Reading(), model.columns)
-    parts = [_batch_scores(model, batch, tally) for batch in batches]
+    batches, own = read_batches(rows, Reading(), model.columns), PartTally()
+    parts = [_batch_scores(model, batch, own) for batch in batches]
+    if not isinstance(tally, PartTally):
+        require_readable(own, sum(map(len, parts)))
+    tally.update(own)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 

@@ -32,11 +32,21 @@ class Cluster(Partitions):
 
     @classmethod
     def loading(
-        cls, client: Client, loaders: Sequence[Callable[[], Any]], names: Sequence[str], room: int = ROOM
+        cls,
+        client: Client,
+        loaders: Sequence[Callable[..., Any]],
+        names: Sequence[str],
+        room: int,
+        *shared: Any,
     ) -> "Cluster":
-        """As for `Local`, each partition is what a function returns; here a worker calls it, on each pass."""
+        """As for `Local`, each partition is what a function returns; here a worker calls it, on each pass.
+
+        Its arguments are that worker's copies of the `shared` values.
+        """
         sources = client.map(_itself, [cloudpickle.dumps(load) for load in loaders], key=_LOADER)
-        return cls(client, sources, names, room).viewed(lambda index, load: pickle.loads(load)())
+        common = [client.submit(_itself, value, pure=False) for value in shared]
+        cluster = cls.zipped(client, [(source, *common) for source in sources], names, room)
+        return cluster.viewed(lambda index, stored: pickle.loads(stored[0])(*stored[1:]))
 
     @classmethod
     def zipped(cls, client: Client, sources: Sequence[tuple], names: Sequence[str], room: int) -> "Cluster":

@@ -11,3 +11,10 @@ def draws(numbers: np.ndarray, seed: int) -> np.ndarray:
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
     return (mixed >> np.uint64(11)) * 2.0**-53
+
+
+def one_of_each_run(first: int, count: int, run: int, seed: int) -> np.ndarray:
+    """A random integer from each `run` of them: the places of those among the `count` from `first`."""
+    runs = np.arange(first // run, (first + count) // run + 1)
+    places = runs * run + (draws(runs, seed) * run).astype(np.int64) - first
+    return places[(places >= 0) & (places < count)]

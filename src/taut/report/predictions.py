@@ -6,7 +6,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from taut.encoding import Tally, describe_tally
+from taut.encoding import PartTally, Tally, describe_tally, require_readable
+from taut.encoding.cells import too_many_unreadable
 from taut.errors import DataError, UsageError
 from taut.model import Model
 from taut.tables import Reading, Table, read_batches
@@ -41,10 +42,18 @@ def prediction_frames(
         )
     else:
         results = _on_workers(predicted, data, reading, expected, budget, scheduler)
+    n_rows, waiting = 0, []
     for frame, own_notes, own_tally in results:
         notes += own_notes
         tally += own_tally
+        n_rows += len(frame)
+        if too_many_unreadable(tally, n_rows):  # Later rows may make up for these.
+            waiting.append(spool().put(frame))
+            continue
+        while waiting:
+            yield waiting.pop(0)()
         yield frame
+    require_readable(tally, n_rows)
     notes += describe_tally(tally)
 
 
@@ -92,7 +101,7 @@ def _on_workers(
 def _predicted(model: Model, proba: bool, keep: Sequence[str], batch: Any) -> tuple[Any, list[str], Tally]:
     import polars as pl
 
-    tally = Tally()
+    tally = PartTally()
     scores = model.decision_function(batch, tally)
     predictions = model.predictions_from(scores)
     if predictions.ndim == 1:

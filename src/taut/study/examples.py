@@ -44,7 +44,7 @@ class Examples:
         )
 
     def truth(self, classes: np.ndarray | None) -> Truth:
-        return Truth(self.y, self.weights, self.layout.clusters, classes)
+        return Truth(self.y, self.weights, self.layout.units, classes)
 
     def compact(self) -> "Examples":
         """The same examples, with a source that holds no other rows."""
@@ -226,7 +226,7 @@ def _examples(
     notes: list[str],
 ) -> Examples:
     target, asides = checked_codes(target, y, reading), learn_asides(source, rows, asides, reading)
-    examples, left_out = with_asides(source, rows, y, target, asides, reading)
+    examples, left_out = with_asides(source, rows, y, target, asides, reading, Tally())
     left_out.require_rows(examples.n_rows, examples.dropped)
     notes += left_out.notes(target)
     return examples
@@ -257,6 +257,7 @@ def with_asides(
     target: Target | None,
     asides: Asides,
     reading: Reading,
+    tally: Tally,
     first: int = 0,
 ) -> tuple[Examples, LeftOut]:
     """Add the result of `learn_asides`, and leave out the rows that have no weight or no time."""
@@ -266,7 +267,7 @@ def with_asides(
     if unlabelled and isinstance(source, Table):
         unlabelled -= source.count_empty(np.setdiff1d(np.arange(len(source)), rows, assume_unique=True))
     if isinstance(weight, Measure):
-        weights = _measured(weight, source, rows)
+        weights = _measured(weight, source, rows, tally)
     else:
         given = np.ones(len(source)) if weight is None else np.asarray(weight, dtype=float)
         weights = _one_a_row(given, len(source), "weight")[rows]
@@ -275,7 +276,7 @@ def with_asides(
             f"Weights must be numbers, 0 or more, but that of data row {first + rows[bad.argmax()] + 1:,} is "
             f"{weights[bad.argmax()]}. Correct or remove it."
         )
-    layout = Layout(_groups(source, asides.group, rows), _times(source, asides.time, rows, reading))
+    layout = Layout(_groups(source, asides.group, rows), _times(source, asides.time, rows, reading, tally))
     untimed = np.zeros(len(rows), dtype=bool) if layout.times is None else np.isnan(layout.times)
     kept = (weights > 0) & ~untimed
     group = _table(source, "--group").find(asides.group) if isinstance(asides.group, str) else None
@@ -284,8 +285,8 @@ def with_asides(
     return examples if kept.all() else examples[kept], LeftOut(unlabelled, int(untimed.sum()))
 
 
-def _measured(measure: Measure, source: Any, rows: np.ndarray) -> np.ndarray:
-    return measure.read(source.column(measure.column, measure.takes_floats)[rows], Tally())
+def _measured(measure: Measure, source: Any, rows: np.ndarray, tally: Tally) -> np.ndarray:
+    return measure.read(source.column(measure.column, measure.takes_floats)[rows], tally)
 
 
 def _table(source: Table | Arrays, option: str) -> Table:
@@ -305,11 +306,13 @@ def _groups(source: Table | Arrays, group: Any, rows: np.ndarray) -> np.ndarray 
     return digests(level_key(spelling(cell)) for cell in cells.values)[cells.codes]
 
 
-def _times(source: Table | Arrays, time: Any, rows: np.ndarray, reading: Reading) -> np.ndarray | None:
+def _times(
+    source: Table | Arrays, time: Any, rows: np.ndarray, reading: Reading, tally: Tally
+) -> np.ndarray | None:
     """A number for each row's time, or NaN."""
     if time is None:
         return None
     if not isinstance(time, Measure):
         source = read({"time": _one_a_row(np.asarray(time), len(source), "time")}, reading)
         time = learn_asides(source, rows, Asides(time="time"), reading).time
-    return _measured(time, source, rows)
+    return _measured(time, source, rows, tally)

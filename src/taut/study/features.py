@@ -70,7 +70,7 @@ class Features:
         return baseline_of(self.y, self.weights, classes, settings)
 
     def truth(self, rows: np.ndarray, classes: np.ndarray | None) -> Truth:
-        return Truth(self.y[rows], self.weights[rows], self.layout[rows].clusters, classes)
+        return Truth(self.y[rows], self.weights[rows], self.layout[rows].units, classes)
 
     def repeats_in(self, other: Examples) -> int:
         if self.encoding is None or self.hashes is None or not isinstance(other.source, Table):
@@ -83,14 +83,14 @@ class Features:
         rows = self.X[none], self.y[none], self.weights[none], self.layout[none]
         return Features(*rows, self.scaled, self.encoding, self.origin, None, self.polynomial)
 
-    def matrix_of(self, other: Examples) -> tuple[Any, np.ndarray]:
+    def matrix_of(self, other: Examples, tally: Tally) -> tuple[Any, np.ndarray]:
         """The features of all the rows of another source, and which of them these rows would have scaled."""
         width = self.X.shape[1] - (self.polynomial.width if self.polynomial else 0)
         if self.encoding and isinstance(other.source, Table):
-            X, scaled = self.encoding.matrix(other.source.column, len(other.y), Tally())
+            X, scaled = self.encoding.matrix(other.source.column, len(other.y), tally)
         else:
             X, scaled = (
-                as_matrix(other.source, self.origin.get("first_index", 0), width, Tally()),
+                as_matrix(other.source, self.origin.get("first_index", 0), width, tally),
                 self.scaled,
             )
         if X.shape[1] != width:
@@ -101,7 +101,7 @@ class Features:
         """With further examples, from which nothing is learned about the columns."""
         return replace(
             self,
-            X=_stacked("vstack", self.X, self.matrix_of(other)[0]),
+            X=_stacked("vstack", self.X, self.matrix_of(other, Tally())[0]),
             y=np.concatenate([self.y, other.y]),
             weights=np.concatenate([self.weights, other.weights]),
             layout=self.layout + other.layout,

@@ -77,9 +77,10 @@ def fit(
     asides, seed = Asides(weight, group, time), options.get("random_state", 0)
     sources = {"data": data, "validation": validation, "test": test}
     if budget := streaming_budget(list(sources.values()), memory, scheduler):
-        from taut.study.scattered import refuse_unstreamable
+        from taut.study.scattered import refuse_divided, refuse_unstreamable
 
         refuse_unstreamable(losses, options, asides, nested)
+        refuse_divided(data, {"validation": validation, "refit and test": test if refit else None}, scheduler)
     parts = _parts(budget, scheduler, options, asides, reading, roles, seed)
     notes = parts.notes
 

@@ -15,7 +15,7 @@ from taut.partitions.collections import is_collection, partitioned
 from taut.partitions.spool import Spool
 from taut.tables.options import Reading
 from taut.tables.paths import find_files, is_path, names_files
-from taut.tables.pieces import Piece, cut
+from taut.tables.pieces import Piece, Shelf, cut
 from taut.tables.sources import read
 
 _LARGEST_PIECE = 64 << 20
@@ -55,7 +55,7 @@ class Home:
                 "or give a larger --memory so that they are read whole."
             )
         pieces = self.pieces(data, reading, expected)
-        parts = self._partitions([piece.read for piece in pieces], [piece.name for piece in pieces])
+        parts = self._partitions([piece.read for piece in pieces], [piece.name for piece in pieces], Shelf())
         return parts.viewed(lambda _, rows: (rows, {})), [piece.path for piece in pieces]
 
     def pieces(self, data: Any, reading: Reading, expected: Sequence[str]) -> list[Piece]:
@@ -67,12 +67,14 @@ class Home:
         found = self._partitions(cuts, list(files)).collect(lambda _, pieces: pieces)
         return [piece for pieces in found for piece in pieces]
 
-    def _partitions(self, loaders: Sequence[Callable[[], Any]], names: Sequence[str]) -> Partitions:
+    def _partitions(
+        self, loaders: Sequence[Callable[..., Any]], names: Sequence[str], *shared: Any
+    ) -> Partitions:
         if self.client is None:
-            return Local(loaders, names, self.room)
+            return Local([partial(load, *shared) for load in loaders], names, self.room)
         from taut.partitions.cluster import Cluster
 
-        return Cluster.loading(self.client, loaders, names, self.room)
+        return Cluster.loading(self.client, loaders, names, self.room, *shared)
 
     def _collection(
         self, data: Any, beside: Mapping[str, Any], reading: Reading

@@ -25,12 +25,13 @@ def parquet_batches(stream: IO[bytes], size: int, put: Callable | None = None) -
     n_rows, row_bytes = _measure(scan)
     count = max(1, round(n_rows / max(_FEWEST_ROWS, size / row_bytes)))
     step, names = max(1, -(-n_rows // count)), scan.collect_schema().names()
-    if put and count > _LARGE_GROUP * _most_row_groups(stream, len(names)):
+    large = count > _LARGE_GROUP * _most_row_groups(stream, len(names))
+    if put and large:
         widest = row_bytes - 8 * (len(names) - 1)
         yield from _by_columns(scan, n_rows, step, max(1, int(size / widest / step)) * step, put)
         return
     for start in range(0, max(1, n_rows), step):
-        yield Batch(scan.slice(start, step), _table, partial(_fetch, start, step))
+        yield Batch(scan.slice(start, step), _table, None if large else partial(_fetch, start, step))
 
 
 def _most_row_groups(stream: IO[bytes], n_columns: int) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from taut.encoding import Encoder, Number, Tally
+from taut.encoding import Encoder, Number, PartTally, Tally, require_readable
 from taut.encoding.cells import GAPS
 from taut.encoding.measures import Measure
 from taut.errors import DataError
@@ -71,11 +71,12 @@ def learn_from_all(
         sample = _with_filled_rows(sample, tables, thin)
     styles = Styles(sample, np.arange(len(sample)), reading, thinning)
     try:
-        drafts = list(draft_encoders(styles, roles, reserved, Tally()))
+        drafts = list(draft_encoders(styles, roles, reserved, PartTally()))
+        counts, tally = _count(tables, drafts)
+        require_readable(tally, n_rows)
     except DataError as error:
         named = [name for name in sample.names if str(error).startswith(f"Column {name!r}")]
         raise DataError(f"{error}{_first_unlike(tables, named[0]) if named else ''}") from None
-    counts, tally = _count(tables, drafts)
     recoded = {draft.name: draft for draft in _with_rare_codes(tables, drafts, counts, reading)}
     if recoded:
         counts |= _count(tables, list(recoded.values()))[0]
@@ -106,7 +107,7 @@ def _count(tables: Partitions, drafts: Sequence[Draft]) -> tuple[dict[str, Any],
 def _count_part(encoders: Sequence[Encoder], index: int, table: Table) -> tuple | None:
     if not len(table):
         return None
-    tally, counts = Tally(), []
+    tally, counts = PartTally(), []
     for encoder in encoders:
         column = table.column(encoder.column, encoder.takes_floats)
         counts.append(
@@ -129,7 +130,7 @@ def _with_rare_codes(
     wanted: list[Any] = [(draft.encoder, end) for draft, end in suspects]
 
     def count(index: int, table: Table) -> tuple:
-        columns = (e.read(table.column(e.column, e.takes_floats), Tally()) == end for e, end in wanted)
+        columns = (e.read(table.column(e.column, e.takes_floats), PartTally()) == end for e, end in wanted)
         return tuple(map(np.count_nonzero, columns))
 
     changed: dict[str, Draft] = {}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taut.matrix import as_part
-from taut.partitions.draws import draws
+from taut.partitions.draws import draws, one_of_each_run
 from taut.training import inputs
 from taut.training.rows import Rows
 from taut.training.settings import Settings
@@ -34,10 +34,7 @@ class Labelled(NamedTuple):
 
     def drawn(self, run: int) -> "Labelled":
         """A random row from each run of so many, if it counts. Sorted rows are thus fairly represented."""
-        count = self.X.shape[0]
-        runs = np.arange(self.first // run, (self.first + count) // run + 1)
-        rows = runs * run + (draws(runs, 0) * run).astype(np.int64) - self.first
-        return self._counted(rows[(rows >= 0) & (rows < count)])
+        return self._counted(one_of_each_run(self.first, self.X.shape[0], run, 0))
 
     def drawn_by_class(self, shares: np.ndarray) -> "Labelled":
         luck = draws(self.first + np.arange(len(self.targets)), 0)

@@ -43,10 +43,10 @@ def refuse_unscalable(settings: Settings) -> None:
             )
 
 
-def task_of(partitions: Partitions, settings: Settings, names: Sequence[str] | None) -> Task:
+def task_of(
+    partitions: Partitions, settings: Settings, names: Sequence[str] | None, found: list[Census]
+) -> Task:
     """A task in memory if the rows are so few that a working set would hold them all."""
-    refuse_unscalable(settings)
-    found = survey(partitions, settings.classifies)
     n_rows, size = sum(census.n_rows for census in found), sum(census.size for census in found)
     wide = n_rows < 10 * found[0].n_columns and size <= partitions.room
     if size > GATHERED_BYTES and not wide:
@@ -92,7 +92,7 @@ class ScatteredTask(Task):
         names: Sequence[str] | None,
         found: list[Census] | None = None,
     ) -> "ScatteredTask":
-        found = found or survey(partitions, settings.classifies)
+        found = found or survey(partitions, settings)
         labelled, classes, counts, totals = _label(partitions, settings, found, deal=settings.tunes)
         n_rows, live = sum(census.n_rows for census in found), counts.sum()
         room = max(int(partitions.room / (sum(census.size for census in found) / n_rows + 32)), _FEWEST_ROWS)

@@ -1,4 +1,4 @@
-"""The first look at partitions: their shapes, their classes and their weights. X itself is not read."""
+"""The first look at partitions: their shapes, their classes and their weights. X is hardly read."""
 
 from typing import Any, NamedTuple
 
@@ -6,8 +6,9 @@ import numpy as np
 
 from taut.errors import DataError
 from taut.partitions import Partitions
-from taut.training import inputs
+from taut.training import inputs, units
 from taut.training.rows import Rows
+from taut.training.settings import Settings
 
 
 class Census(NamedTuple):
@@ -21,6 +22,7 @@ class Census(NamedTuple):
     classes: np.ndarray
     counts: np.ndarray
     totals: np.ndarray
+    tiny: bool  # Whether a column may need larger units.
 
 
 def checked(rows: Rows, classifies: bool) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray | None]:
@@ -32,8 +34,9 @@ def checked(rows: Rows, classifies: bool) -> tuple[Any, np.ndarray, np.ndarray, 
     return X, np.zeros(1), inputs.checked_values(rows.y, X.shape[0]), weights
 
 
-def survey(partitions: Partitions, classifies: bool) -> list[Census]:
+def survey(partitions: Partitions, settings: Settings) -> list[Census]:
     """Of the partitions that have rows, which must be alike."""
+    classifies, enlarges = settings.classifies, units.may_enlarge(settings)
 
     def count(index: int, rows: Rows) -> list[Census] | None:
         if not (rows.X.shape[0] or len(rows.y)):
@@ -46,7 +49,8 @@ def survey(partitions: Partitions, classifies: bool) -> list[Census]:
         )
         form = f"{X.shape[1]:,} {'dense' if dense else 'sparse'} columns, and y of {kind}"
         size = X.nbytes if dense else X.data.nbytes + X.indices.nbytes
-        return [Census(index, X.shape[0], X.shape[1], size, form, classes, counts, totals)]
+        tiny = enlarges and len(units.tiny_columns(X, np.arange(X.shape[1]), weights)[0]) > 0
+        return [Census(index, X.shape[0], X.shape[1], size, form, classes, counts, totals, tiny)]
 
     found: list[Census] = partitions.fold(count) or []
     if not found:
@@ -59,6 +63,28 @@ def survey(partitions: Partitions, classifies: bool) -> list[Census]:
             )
     inputs.require_some_weight(any(census.counts.any() for census in found))
     return found
+
+
+def exponents_for(partitions: Partitions, settings: Settings, found: list[Census]) -> np.ndarray | None:
+    """As in `units`, which needs no more of the rows than each column's least and greatest value."""
+
+    def ends(X: Any) -> np.ndarray:
+        both = X.min(axis=0), X.max(axis=0)
+        return np.vstack([end.toarray() if hasattr(end, "toarray") else end for end in both])
+
+    def of_part(index: int, rows: Rows) -> np.ndarray | None:
+        live = np.arange(rows.X.shape[0]) if rows.weights is None else np.flatnonzero(rows.weights)
+        return ends(inputs.checked_features(rows.X)[live]) if len(live) else None
+
+    if not any(census.tiny for census in found):
+        return None
+    return units.exponents_for(partitions.fold(of_part, lambda *two: ends(np.vstack(two))), settings, None)
+
+
+def enlarged(partitions: Partitions, exponents: np.ndarray) -> Partitions:
+    return partitions.kept(
+        lambda _, rows: rows._replace(X=units.scaled(rows.X, exponents)) if len(rows.y) else rows
+    )
 
 
 def _by_code(codes: np.ndarray | None, weights: np.ndarray | None, n_rows: int, count: int) -> tuple:

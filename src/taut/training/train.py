@@ -13,11 +13,11 @@ from taut.matrix.parallel import using_threads
 from taut.model import Model
 from taut.partitions import Partitions
 from taut.solvers.effort import Solution
-from taut.training import units
+from taut.training import survey, units
 from taut.training.diagnosis import warnings_for
 from taut.training.fit import fit
 from taut.training.margins import Support, settle_margins
-from taut.training.scattered import ScatteredTask, task_of
+from taut.training.scattered import ScatteredTask, refuse_unscalable, task_of
 from taut.training.settings import Settings
 from taut.training.task import Task
 from taut.training.tuning import Tuning, tune
@@ -70,16 +70,25 @@ def train(
                 "validation chooses among a textbook method's steps, and solver='auto' has only its optimum. "
                 "Pass a solver such as 'sgd', or choose the penalty with alpha='auto'."
             )
-        if not scattered and (exponents := units.exponents_for(X, settings, sample_weight)) is not None:
+        if scattered:
+            refuse_unscalable(settings)
+            rounds, census = X.traffic.rounds, survey.survey(X, settings)
+            exponents = survey.exponents_for(X, settings, census)
+        else:
+            exponents = units.exponents_for(X, settings, sample_weight)
+        if exponents is not None:
             start = start if isinstance(start, Model) and start.coef.shape[1] == len(exponents) else None
             start = start and replace(start, coef=np.ldexp(start.coef, -exponents))
-            X = units.scaled(X, exponents)
+            X = survey.enlarged(X, exponents) if scattered else units.scaled(X, exponents)
             trained = train(
                 X, y, settings, sample_weight, names=names, start=start, fold_features=fold_features
             )
             return _in_original_units(trained, exponents)
-        rounds = X.traffic.rounds if scattered else 0
-        task = task_of(X, settings, names) if scattered else Task.of(X, y, settings, sample_weight, names)
+        task = (
+            task_of(X, settings, names, census)
+            if scattered
+            else Task.of(X, y, settings, sample_weight, names)
+        )
         tuning = tune(task, fold_features) if settings.tunes else None
         alpha = tuning.best if tuning else None if settings.alpha is None else float(settings.alpha)
         found = fit(task, alpha, settings.tol, None if start is None else starting_solutions(task, start))

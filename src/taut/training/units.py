@@ -16,15 +16,23 @@ TINY = 1e-60
 _CHUNK = 1 << 16
 
 
+def _is_unpenalised(settings: Settings) -> bool:
+    return not settings.tunes and settings.alpha == 0.0 and settings.loss != "hard_margin"
+
+
+def may_enlarge(settings: Settings) -> bool:
+    unpenalised = _is_unpenalised(settings)
+    if settings.max_norm is not None or (unpenalised and settings.loss == "squared"):
+        return False  # Both go by the norm in the user's units, and least squares copes by QR.
+    return unpenalised or settings.standardize is not False or settings.penalty_factor is not None
+
+
 def exponents_for(X: Any, settings: Settings, sample_weight: Any) -> np.ndarray | None:
     """The power of two for each column of X, unless none needs one."""
-    unpenalised = not settings.tunes and settings.alpha == 0.0 and settings.loss != "hard_margin"
-    if settings.max_norm is not None or (unpenalised and settings.loss == "squared"):
-        return None  # Both go by the norm in the user's units, and least squares copes by QR.
-    if settings.standardize is False and settings.penalty_factor is None and not unpenalised:
+    if not may_enlarge(settings):
         return None
     X = inputs.checked_features(X)
-    free = unpenalised | (inputs.checked_factors(settings.penalty_factor, X.shape[1]) == 0.0)
+    free = _is_unpenalised(settings) | (inputs.checked_factors(settings.penalty_factor, X.shape[1]) == 0.0)
     weights = inputs.checked_weights(sample_weight, X.shape[0])
     columns, low, high = tiny_columns(X, np.flatnonzero(free | settings.standardize), weights)
     # A constant column is not standardised.

@@ -4,6 +4,6 @@ Each partition is handled by the code for rows in memory. So is a bounded sample
 judgement and not a sum is wanted.
 """
 
-from taut.study.scattered.parts import ScatteredParts, refuse_unstreamable
+from taut.study.scattered.parts import ScatteredParts, refuse_divided, refuse_unstreamable
 
-__all__ = ["ScatteredParts", "refuse_unstreamable"]
+__all__ = ["ScatteredParts", "refuse_divided", "refuse_unstreamable"]

@@ -12,7 +12,7 @@ from taut.errors import DataError
 from taut.evaluation import Layout
 from taut.evaluation.splits import PERIODS, period_edges
 from taut.partitions import Partitions
-from taut.partitions.draws import draws
+from taut.partitions.draws import draws, one_of_each_run
 from taut.study.examples import Examples
 from taut.tables import Arrays, Table
 from taut.tables.home import Home
@@ -76,6 +76,9 @@ class Division:
     def blocks(self, examples: Examples) -> np.ndarray:
         keys = _keys(examples.layout, examples.first + examples.rows, self.seed)
         return sum((keys >= edge for edge in self.edges), np.zeros(len(keys), np.int16))
+
+    def is_last(self, examples: Examples) -> np.ndarray:
+        return self.blocks(examples) == len(self.edges)
 
 
 def _keys(layout: Layout, numbers: Any, seed: int) -> np.ndarray:
@@ -146,6 +149,29 @@ class ScatteredExamples:
             raise DataError(f"There are too few {units} to hold any out. More are needed.")
         return Division(edges, seed)
 
+    def share_of_each_class(self, run: int, seed: int) -> Callable[[Examples], np.ndarray]:
+        """Marks one row at random in each `run` of a class's rows, but never a class's only row."""
+        classes, sizes = self.outcomes.values, self.outcomes.counts
+
+        def count(index: int, part: Examples) -> list[tuple[int, np.ndarray]] | None:
+            counts = np.bincount(classes.searchsorted(part.y), minlength=len(classes))
+            return [(part.first, counts)] if part.n_rows else None
+
+        firsts, counts = zip(*self.parts.fold(count), strict=True)
+        # Each class has runs of its own.
+        ranks = np.cumsum(counts, axis=0) - counts + np.arange(len(classes)) * run * self.n_rows
+        before = dict(zip(firsts, ranks, strict=True))
+
+        def marked(part: Examples) -> np.ndarray:
+            codes, marks = classes.searchsorted(part.y).astype(np.int16), np.zeros(part.n_rows, bool)
+            by_class = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+            for code, rows in enumerate(by_class):
+                if len(rows) and sizes[code] > 1:
+                    marks[rows[one_of_each_run(before[part.first][code], len(rows), run, seed)]] = True
+            return marks
+
+        return marked
+
     @cached_property
     def clustered(self) -> Callable[[Examples], Examples]:
         """Gives some of these examples the units that intervals take as independent, as their groups."""
@@ -153,9 +179,18 @@ class ScatteredExamples:
             return _without_times
         return partial(_in_periods, Division(period_edges(self.layout.times, PERIODS), 0))
 
-    @cached_property
+    @property
     def sample(self) -> Examples:
         """In memory, and in order. Its weights make up for the chances of being drawn."""
+        return self._numbered_sample[0]
+
+    def sampled(self, by_row: Callable[[Examples], np.ndarray]) -> np.ndarray:
+        """What `by_row` gives the sample's rows in their partitions, where they have other numbers."""
+        sample, numbers = self._numbered_sample
+        return by_row(replace(sample, rows=numbers, first=0))
+
+    @cached_property
+    def _numbered_sample(self) -> tuple[Examples, np.ndarray]:
         outcomes, size = self.outcomes, sample_size(self.row_bytes)
         values = outcomes.values if self.classifies else None
         rates = sampling_rates(outcomes.counts if self.classifies else np.array([self.n_rows]), size)
@@ -163,7 +198,10 @@ class ScatteredExamples:
         y, weights = (np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "weights"))
         source = joined([self.blank.source, *(part.source for part in parts)], "the data")
         layout = reduce(add, (part.layout for part in parts))
-        return replace(self.blank, source=source, rows=np.arange(len(y)), y=y, weights=weights, layout=layout)
+        sample = replace(
+            self.blank, source=source, rows=np.arange(len(y)), y=y, weights=weights, layout=layout
+        )
+        return sample, np.concatenate([part.first + part.rows for part in parts])
 
 
 def gathered(source: Table | Arrays, rows: np.ndarray) -> Table | Arrays:

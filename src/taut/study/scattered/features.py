@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from taut.encoding import Encoding, Number
+from taut.encoding import Encoding, Number, PartTally
 from taut.errors import DataError
 from taut.evaluation import feature_spread, hash_rows
 from taut.evaluation.results import baseline_quantile
@@ -146,7 +146,7 @@ def learn_scattered_features(
         splits = [(every[:fold], [fold]) for fold in every[1:]]
     own = {f.name: getattr(sampled, f.name) for f in fields(sampled)} | known
     return ScatteredFeatures(
-        **own, examples=[train], parts=parts, splits=splits, blocks=folds.blocks(train.sample)
+        **own, examples=[train], parts=parts, splits=splits, blocks=train.sampled(folds.blocks)
     )
 
 
@@ -169,7 +169,7 @@ def _as_rows(
         if not part.n_rows:
             return Rows(blank.X, *columns, groups), None
         if not plain or _stored_matrix(part, blank) is None:
-            X, scaled = blank.matrix_of(part.compact())
+            X, scaled = blank.matrix_of(part.compact(), PartTally())
             return Rows(X, *columns, groups), scaled
         # The other rows stay where they are, and weigh nothing.
         places = np.zeros(len(part.source), np.intp)

@@ -11,6 +11,7 @@ import numpy as np
 from taut.errors import DataError, UsageError
 from taut.evaluation import FOLDS, Layout
 from taut.evaluation.leaks import count_overlap, describe_overlap
+from taut.partitions.collections import active_client, is_collection
 from taut.study.examples import Asides, Examples, Expected
 from taut.study.features import Features
 from taut.study.parts import Parts
@@ -42,6 +43,22 @@ def refuse_unstreamable(
         refuse_unscalable(settings)
     except UsageError as error:
         raise UsageError(f"{error} {remedy}") from None
+
+
+def refuse_divided(data: Any, joining: Mapping[str, Any], scheduler: Any) -> None:
+    """Rows that a fit takes together with the data must be where it is. None goes to a cluster unasked."""
+    for option, rows in joining.items():
+        rows = rows[0] if isinstance(rows, tuple) and rows else rows
+        if (
+            rows is not None
+            and is_collection(rows) != is_collection(data)
+            and not scheduler
+            and active_client()
+        ):
+            raise UsageError(
+                f"With {option}, one fit would need rows from the cluster and rows from this machine. "
+                "Give both as Dask collections, or pass scheduler=client to put both on the cluster."
+            )
 
 
 @dataclass(kw_only=True)
@@ -100,18 +117,12 @@ class ScatteredParts(Parts):
         return int(np.random.default_rng().integers(1 << 31)) if self.seed is None else self.seed
 
     def _divided(self) -> tuple[Any, Any]:
-        examples, spared = self.everything, np.empty(0)
-        division = examples.division(FOLDS, self._seed)
-
-        def is_tested(part: Examples) -> np.ndarray:
-            last = division.blocks(part) == len(division) - 1
-            return last & ~np.isin(part.y, spared) if len(spared) else last
-
+        examples = self.everything
+        if self.classes is not None and not examples.layout:
+            is_tested = examples.share_of_each_class(FOLDS, self._seed)
+        else:
+            is_tested = examples.division(FOLDS, self._seed).is_last
         training = examples.where(lambda part: ~is_tested(part))
-        # A class so rare that chance left training without it is for training alone.
-        if training and self.classes is not None and not examples.layout:
-            spared = np.setdiff1d(self.classes, training.outcomes.values)
-            training = examples.where(lambda part: ~is_tested(part)) if len(spared) else training
         if not training or not (held_out := examples.where(is_tested)):
             raise DataError("There are too few rows to hold out a fifth. Give --test, or a larger --memory.")
         return training, held_out

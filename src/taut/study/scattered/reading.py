@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taut.encoding import Tally, Target, describe_tally
+from taut.encoding import PartTally, Tally, Target, describe_tally, require_readable
 from taut.errors import DataError
 from taut.partitions import Partitions, add, join
 from taut.partitions.collections import is_collection
@@ -57,17 +57,20 @@ class _Labelling(NamedTuple):
     reading: Reading
     firsts: Sequence[int]
 
-    def apply(self, index: int, part: tuple[Any, Mapping[str, Any]]) -> tuple[Examples, LeftOut, Tally]:
-        (source, beside), tally = part, Tally()
+    def apply(
+        self, index: int, part: tuple[Any, Mapping[str, Any]]
+    ) -> tuple[Examples, LeftOut, Tally, Tally]:
+        """The tallies are of the target, and of the weights and times."""
+        (source, beside), tally, other_tally = part, PartTally(), PartTally()
         if self.target:
             rows, y = self.target.read(source.column, self.labels, tally)
         else:
             rows, y = given_values(source, beside.get("y"), self.reading)
         asides = self.asides._replace(**{name: beside[name] for name in beside if name != "y"})
         examples, left_out = with_asides(
-            source, rows, y, self.target, asides, self.reading, self.firsts[index]
+            source, rows, y, self.target, asides, self.reading, other_tally, self.firsts[index]
         )
-        return replace(examples, source=None), left_out, tally  # type: ignore[arg-type]
+        return replace(examples, source=None), left_out, tally, other_tally  # type: ignore[arg-type]
 
 
 def scattered_examples(
@@ -82,13 +85,10 @@ def scattered_examples(
     apart: Collection[str] = (),
 ) -> ScatteredExamples:
     """Training rows for `task`, or rows `like` those of training. Columns `apart` have a role by request."""
-    target = (
-        str(target)
-        if isinstance(target, int)
-        else str(target.name)
-        if _is_column_of(data, target)
-        else target
-    )
+    if _is_column_of(data, target):
+        target = str(target.name)
+    elif isinstance(target, int):  # pandas numbers unnamed columns.
+        target = str(target)
     by_name = target is None or isinstance(target, str)
     column = expected_target(like.target, target, reading) if like and like.target and by_name else None
     wanted = {"y": column.column if column else target, **asides._asdict()}
@@ -120,14 +120,16 @@ def scattered_examples(
         if column is None and isinstance(target, str):
             assert isinstance(sample, Table)
             sample = _with_all_labels(sample, parts, name := blank.find(target))
-            column, rows, y = learn_target(sample, name, reading, task, notes, Tally())
+            column, rows, y = learn_target(sample, name, reading, task, notes, PartTally())
             labels = np.unique(y).tolist()
     if column is None and "y" not in beside:
         given_values(blank, target, reading)  # It says what is wrong, without naming a partition.
     labelling = _Labelling(column, labels, learn_asides(sample, rows, asides, reading), reading, firsts)
     parts = parts.kept(labelling.apply, beside=True)
 
-    (unlabelled, untimed), tally, dropped, outcomes, example = parts.fold(_account, _accounts)
+    ((unlabelled, untimed), tally, other_tally, dropped), outcomes, example = parts.fold(_account, _accounts)
+    require_readable(tally, n_rows)
+    require_readable(other_tally, n_rows - unlabelled)
     left_out = LeftOut(unlabelled, untimed)
     left_out.require_rows(outcomes.n_rows if outcomes else 0, dropped)
     column = checked_codes(column, outcomes.values, reading, outcomes.counts)
@@ -208,16 +210,10 @@ def _with_all_labels(sample: Table, parts: Partitions, name: str) -> Table:
     return replace(sample, frame=pl.concat([sample.frame, unseen], how="diagonal_relaxed"))
 
 
-def _account(index: int, part: tuple[Any, tuple[Examples, LeftOut, Tally]]) -> tuple:
-    examples, left_out, tally = part[1]
-    return (
-        left_out,
-        tally,
-        examples.dropped,
-        Outcomes.of(examples.y, examples.weights),
-        examples[np.arange(0)],
-    )
+def _account(index: int, part: tuple[Any, tuple]) -> tuple:
+    examples, *counts = part[1]
+    return (*counts, examples.dropped), Outcomes.of(examples.y, examples.weights), examples[np.arange(0)]
 
 
 def _accounts(left: tuple, right: tuple) -> tuple:
-    return *add(left[:3], right[:3]), join(add, left[3], right[3]), left[4]
+    return add(left[0], right[0]), join(add, left[1], right[1]), left[2]

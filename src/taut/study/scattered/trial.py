@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from taut.encoding import PartTally, require_readable
 from taut.evaluation import Forecast
 from taut.evaluation.scattered import ScatteredForecast
 from taut.model import Model
@@ -20,11 +21,12 @@ class ScatteredTrial(Trial):
         def tried(index: int, part: Examples) -> Trial | None:
             if not part.n_rows:
                 return None
-            (trial := Trial(classes)).add(model, clustered(part).compact())
+            (trial := Trial(classes, tally=PartTally())).add(model, clustered(part).compact())
             return trial
 
         trials, quantile = testing.parts.kept(tried), model.origin.settings.get("quantile")
         self.tally, self.attendance = trials.fold(lambda _, trial: trial and (trial.tally, trial.attendance))
+        require_readable(self.tally, testing.n_rows)
         forecasts = trials.viewed(lambda _, trial: trial and trial.forecasts[0])
         self.forecasts = [ScatteredForecast.of(forecasts).settled(quantile)]
         if model.origin.baseline:

@@ -76,6 +76,19 @@ def test_a_dask_dataframe(request, frame, on_cluster):
     assert_alike(study, taut.fit(frame, "y", test=test, alpha=1e-3))
 
 
+def test_rows_here_and_on_the_cluster_are_not_fitted_together(client, frame):
+    def unreadable(part):
+        raise AssertionError("Nothing is to be computed.")
+
+    rows = dd.from_pandas(frame.to_pandas(), npartitions=3)
+    broken = rows.map_partitions(unreadable, meta=rows._meta)
+    for options in ({"test": frame, "refit": True}, {"validation": frame}):
+        with pytest.raises(taut.UsageError, match="pass scheduler=client"):
+            taut.fit(broken, "y", **options)
+    study = taut.fit(rows, "y", test=frame, refit=True, alpha=1e-3, scheduler=client)
+    assert study.model.origin.n_rows == 2 * len(frame)
+
+
 @pytest.mark.parametrize("sparse", [False, True])
 def test_dask_arrays(sparse):
     from scipy.sparse import csr_matrix
