@@ -225,3 +225,11 @@ def test_a_falling_serial_number_is_ignored_and_a_month_is_a_date():
     months = [f"{month:02}/{year}" for year in range(2010, 2020) for month in range(1, 13)]
     table = pl.DataFrame({"ticket": 9000 - 7 * np.arange(120), "sold": months, "y": rng.normal(size=120)})
     assert taut.fit(table, "y", alpha=1.0).columns == {"ticket": "ignored", "sold": "date"}
+
+
+def test_fractions_in_place_of_percentages_are_reported():
+    rates = np.linspace(1, 6, 40).round(2)
+    model = taut.fit({"rate": [f"{rate}%" for rate in rates], "y": rates * 1.5}, "y", alpha=0).model
+    assert model.predict({"rate": "3.5%"}) == pytest.approx(5.25)
+    with pytest.warns(UserWarning, match="training had percentages"):
+        model.predict({"rate": 0.035})

@@ -85,3 +85,7 @@ def test_a_measure_that_the_file_is_sorted_by_is_no_identifier():
     table = noise(len(income), 1).with_columns(income=income, customer=customer)
     roles = taut.fit(table, "y", alpha=1).columns
     assert (roles["income"], roles["customer"]) == ("number", "ignored")
+
+
+def test_a_blank_row_among_dates_is_not_counted_as_left_out(orders):
+    assert taut.fit(pl.concat([orders, orders.clear(1)]), "price", alpha=1).rows["dropped"] == 0

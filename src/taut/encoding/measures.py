@@ -20,6 +20,7 @@ _SERIAL_OF_1970, _LAST_SERIAL = 25_569, 100_000
 _NATIVE_NUMBERS = (float, int, np.integer, np.floating, np.bool_, Decimal)
 _NEW_GAP = "no value, so the training mean was used"
 _FAR = "a value far outside the training range"
+_FRACTION = "what may be a fraction, where training had percentages (give 3.5%, not 0.035)"
 _WEEKDAYS = ("Thursday", "Friday", "Saturday", "Sunday", "Monday", "Tuesday", "Wednesday")  # From 1970-01-01.
 
 
@@ -173,6 +174,9 @@ class Number(Measure):
 
     def _count_oddities(self, x: np.ndarray, tally: Tally) -> None:
         super()._count_oddities(x[~np.isin(x, self.codes)] if self.codes else x, tally)
+        if self.unit == "%":  # A workbook stores as 0.035 what its CSV export writes as 3.5%.
+            fractions = (x > 0) & (x < min(1, self.low / 2)) & (self.low <= 100 * x) & (100 * x <= self.high)
+            tally[self.column, _FRACTION] += int(np.count_nonzero(fractions))
 
 
 @dataclass(frozen=True, kw_only=True)

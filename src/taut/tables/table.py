@@ -49,7 +49,7 @@ class Table(ABC):
         """How many of these rows have nothing in any column."""
         for name in self.names:
             if len(rows):
-                rows = rows[[spelling(cell) in ("", "nan") for cell in self.sample(name, rows)]]
+                rows = rows[[spelling(cell) in ("", "nan", "NaT") for cell in self.sample(name, rows)]]
         return len(rows)
 
     def _place(self, name: str) -> int:
