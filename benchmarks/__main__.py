@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import re
 from dataclasses import replace
 from functools import cache
@@ -32,6 +33,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--scale", type=float, default=1.0, help="share of each input's rows to use")
     add("--limit", type=float, default=90, help="most seconds for one fit")
     add("--budget", type=float, default=5, help="seconds per input after which no further peer starts")
+    add("--far", type=float, default=math.inf, help="cut a peer off at this multiple of taut's time")
+    add("--plot", metavar="FILE", type=Path, help="draw the ratios")
     return parser.parse_args()
 
 
@@ -79,7 +82,7 @@ def main() -> None:
         ]
         packages |= {peer.package for peer in peers}
         race = Race(problem, peers, options.limit, options.budget, favourites.get(name, ()))
-        race.run()
+        race.run(options.far)
         with_intercept = None
         if not problem.fit_intercept and row not in SUITES["corners"]:
             with_intercept = Race(replace(problem, fit_intercept=True), [], options.limit, options.budget)
@@ -91,6 +94,10 @@ def main() -> None:
             remember(favourites)
 
     print(environment(packages), results_table(results), sep="\n\n")
+    if options.plot:
+        from benchmarks.plot import draw
+
+        draw(results, options.plot)
 
 
 if __name__ == "__main__":

@@ -53,9 +53,12 @@ class Race:
         # If no peer arrives: a time in which one of them had not.
         self.lower_bound = 0.0
 
-    def run(self) -> None:
+    def run(self, far: float = math.inf) -> None:
+        """Peers are cut off once they are `far` times as slow as taut."""
         self._time_taut()
-        if self.peers and not self.fastest(self.taut_runs):
+        if own := self.fastest(self.taut_runs):
+            self.limit = min(self.limit, far * own.seconds + 0.01)
+        elif self.peers:
             self._fit_reference()
         if math.isfinite(self.optimum):
             self._time_peers()
@@ -102,11 +105,14 @@ class Race:
         order, dtype = self.problem.storage
         with self._enter(replace(TAUT, order=order, dtype=dtype), CORES) as taut:
             # Only the full input compiles all that it needs.
-            if not self._fit(taut, accuracy, self.limit + COMPILING_SECONDS, self.taut_runs):
+            if not (first := self._fit(taut, accuracy, self.limit + COMPILING_SECONDS, self.taut_runs)):
                 raise SolverFailed("cut off")
-            if run := self._fit(taut, accuracy, self.limit, self.taut_runs):
+            if first.seconds < self.limit / 2 and (
+                run := self._fit(taut, accuracy, self.limit, self.taut_runs)
+            ):
                 self._repeat(taut, run, self.taut_runs)
-                self._fit(taut, accuracy / 100, self.limit, [])
+                if run.seconds < 3:
+                    self._fit(taut, accuracy / 100, self.limit, [])
             best = min(self.taut_runs, key=lambda run: run.seconds)
             verdict = "" if best.converged else ", NOT CONVERGED"
             log(f"    taut: {duration(best.seconds)}, {best.passes} passes{verdict}")

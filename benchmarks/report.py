@@ -68,7 +68,7 @@ def _taut_cells(race: Race) -> list[str]:
     if run := race.fastest(race.taut_runs):
         return [duration(run.seconds), "" if run.passes is None else str(run.passes)]
     if not race.taut_runs:
-        return ["FAILED", ""]
+        return ["FAILED or cut off", ""]
     last = race.taut_runs[-1]
     fault = f"{race.excess(last):.0e} above the optimum" if last.converged else "not converged"
     return [f"FAILED: {fault}", str(last.passes)]

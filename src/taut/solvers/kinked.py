@@ -225,20 +225,22 @@ def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort
     if not math.isfinite(problem.scales.sum()):
         raise NotFinite
     chosen = (l1 == 0.0) | theta[:, :n_features].any(axis=0)
-    slope, best = problem.evaluate(theta).gradient, Solution(theta, math.inf)
+    slope, best, accuracy = problem.evaluate(theta).gradient, Solution(theta, math.inf), tol
     while True:
         pulls = np.where(chosen, 0.0, np.abs(slope[:, :n_features]).max(axis=0) / l1)
         room = math.isqrt(LARGEST_HESSIAN) // problem.outputs - np.count_nonzero(chosen)
         wanted = np.argsort(-pulls)[: max(min(max(_FIRST_FEATURES, np.count_nonzero(chosen) // 2), room), 0)]
+        complete = not (pulls[wanted] > 1.0).any()
         if best.multipliers is not None:
-            if not (pulls[wanted] > 1.0).any():
+            if complete and accuracy == tol:
                 return best
             wanted = wanted[pulls[wanted] > 0.9]
         chosen[wanted] = True
         part, columns = problem.take_columns(np.flatnonzero(chosen))
-        found = _on_few_rows(
-            part, None if part.tilt is None else Solution(theta[:, columns], math.inf), tol, effort
-        )
+        # While features are still missing, a rough answer shows which.
+        accuracy = tol if complete or best.gap < 1e-3 else max(tol, 0.3 * best.gap**2)
+        warm = None if part.tilt is None else Solution(theta[:, columns], math.inf)
+        found = _on_few_rows(part, warm, accuracy, effort)
         theta, u = problem.zeros(), found.multipliers
         theta[:, columns] = found.theta
         effort.spend(problem)

@@ -16,7 +16,7 @@ from taut.solvers.orthant import Orthant
 
 _FIRST_FEATURES = 30
 # Steps after which slow progress earns a Hessian in full precision, whatever it costs.
-_PATIENCE = 20
+_PATIENCE, _ORTHANT_PATIENCE = 20, 200
 _MANY_SWEEPS = 25
 
 
@@ -44,19 +44,20 @@ class ProximalNewton(Stepper):
         self._part: tuple[Problem, np.ndarray] | None = None  # The last copy of some columns.
         self._cut_short = False
         self._orthant: Orthant | None = None
-        self._sweeps = 0.0  # What coordinate descent last took.
+        self._sweeps = 0.0  # What coordinate descent last took, or the orthant's steps so far.
 
     def aim(self) -> None:
         previous, metric = self.decrement, self.metric
         features = self._working_features()
+        precise = self.steps > (_ORTHANT_PATIENCE if self._orthant else _PATIENCE)
         if metric is not None and np.isin(features, metric.columns, kind="table").all():
             self._aim_on_gram()
             current = not self.steps or (self.problem.quadratic and metric.exact)
             slow = not 0.0 <= self.decrement <= FAST * previous and self.steps_left(previous) > 4
             if not current and (self._cut_short or slow):
-                self._aim_afresh(features, self.steps > _PATIENCE)
+                self._aim_afresh(features, precise)
         else:
-            self._aim_afresh(features, self.steps > _PATIENCE)
+            self._aim_afresh(features, precise)
         self.record_rate(previous)
 
     def sharpen(self, budget: float = math.inf) -> bool:
@@ -105,6 +106,7 @@ class ProximalNewton(Stepper):
         elif problem.scattered or (not matrix.sparse and matrix.n_rows > 2 * len(features)):
             self.metric, self._orthant = None, self._orthant or Orthant(problem, point)
             self._head_for(self._orthant.target(point))
+            self._sweeps += 1.0
             return
         else:
             self.metric = None
@@ -124,7 +126,7 @@ class ProximalNewton(Stepper):
     def _largest_gram(self) -> int:
         """Columns are cheap to sweep, so a large Hessian pays only once sweeps have become many."""
         if self.problem.scattered or self._sweeps > _MANY_SWEEPS:
-            return 2000
+            return 2000 if self.problem.matrix.sparse else 3000
         return (150 if self.problem.matrix.sparse else 1000) // self.problem.outputs
 
     def _accuracy(self) -> float:

@@ -45,8 +45,8 @@ def _not_converged(fit: Fit, certificate: Certificate) -> str:
         )
         return f"The fit stopped at max_passes={settings.max_passes}, and {proven}. {remedy} max_passes."
     return (
-        f"The fit could make no more progress, and {proven}. A larger alpha or standardize=True makes the "
-        "problem better conditioned; a larger tol accepts this result."
+        f"The fit could make no more progress, and {proven}. Rounding is the usual cause: look for columns "
+        "with freak values, or far from zero without an intercept. A larger tol accepts this result."
     )
 
 
