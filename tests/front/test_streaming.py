@@ -8,7 +8,7 @@ import pytest
 
 import taut
 from taut.report import prediction_frames
-from taut.tables import Reading, census, scattered
+from taut.tables import Reading, census, home, scattered
 from taut.training import scattered as engine
 
 SMALL = "1MB"
@@ -20,6 +20,7 @@ def small_samples(monkeypatch):
     monkeypatch.setattr(scattered, "SAMPLE_ROWS", 1000)
     monkeypatch.setattr(scattered, "_FEWEST_OF_A_CLASS", 50)
     monkeypatch.setattr(engine, "GATHERED_BYTES", 0)
+    monkeypatch.setattr(home, "SMALLEST_PIECE", 1 << 16)
 
 
 def sales(n, seed=0):

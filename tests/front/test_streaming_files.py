@@ -15,10 +15,15 @@ from hypothesis import strategies as st
 
 import taut
 from taut.partitions.spool import Spool
-from taut.tables import Reading, budget, read
+from taut.tables import Reading, budget, home, read
 from taut.tables.census import Extent
 from taut.tables.pieces import Shelf, cut
 from taut.tables.stored import copied, stored
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(home, "SMALLEST_PIECE", 1 << 15)
 
 
 def table(n=3000):

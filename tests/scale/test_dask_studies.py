@@ -20,6 +20,7 @@ OPTIONS = {"alpha": 1e-3, "memory": "500KB"}
 @pytest.fixture(autouse=True)
 def in_passes(monkeypatch):
     monkeypatch.setattr(engine, "GATHERED_BYTES", 0)
+    monkeypatch.setattr(home, "SMALLEST_PIECE", 1 << 16)
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +108,26 @@ def test_a_corrupt_or_unseen_file_is_named(cluster, folder):
     (path := folder / "1.parquet").write_bytes(b"PAR1" + bytes(900) + path.read_bytes()[904:])
     with pytest.raises(taut.DataError, match=r"Cannot read .*1\.parquet"):
         taut.fit(folder, "y", scheduler=cluster)
+
+
+def test_a_scheduler_that_goes_away(folder, monkeypatch):
+    from distributed import LocalCluster
+
+    from taut.partitions.cluster import Cluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as workers:
+        wait = Cluster._result
+
+        def close_then_wait(cluster, *arguments):
+            if cluster.traffic.rounds > 1:
+                workers.close()
+            return wait(cluster, *arguments)
+
+        monkeypatch.setattr(Cluster, "_result", close_then_wait)
+        monkeypatch.setattr(home, "CONNECT_SECONDS", 2)
+        with pytest.raises(taut.DataError, match="The cluster could not finish"):
+            taut.fit(folder, "y", scheduler=workers.scheduler_address, **OPTIONS)
 
 
 def test_an_unreachable_scheduler(folder, monkeypatch):

@@ -3,13 +3,17 @@
 import pickle
 from collections import ChainMap, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
 from uuid import uuid4
 
 import cloudpickle
 from dask.task_spec import List, Task, TaskRef
-from distributed import Client, Future
+from distributed import Client, Future, KilledWorker
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
 
 from taut.errors import DataError
 from taut.matrix.parallel import using_threads
@@ -21,6 +25,22 @@ _BATCH = 8
 _LOADER = "taut-source"
 # A larger job goes to each worker once, and not with each of its tasks.
 _INLINE_BYTES = 1 << 16
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker:
+        raise DataError(
+            "The cluster could not finish: several workers died on the same task, most likely for want of "
+            "memory. Give them more, or use smaller partitions or a smaller --memory."
+        ) from None
+    except (CancelledError, CommClosedError, ClosedClientError) as error:
+        raise DataError(
+            "The cluster could not finish: the scheduler was lost, or cancelled the work. See its log, "
+            "and run this again."
+        ) from error
 
 
 class Cluster(Partitions):
@@ -60,6 +80,7 @@ class Cluster(Partitions):
         self.traffic.sent += len(recipe)
         return recipe if len(recipe) <= _INLINE_BYTES else self._client.submit(_itself, recipe, pure=False)
 
+    @_explaining()
     def _start(self, recipe: Any, indices: Sequence[int]) -> list[Future]:
         stored = [list(self._sources[index]) for index in indices]
         return self._client.map(_visit, indices, stored, recipe=recipe, pure=False)
@@ -93,6 +114,7 @@ class Cluster(Partitions):
             batches += [indices[first::count] for first in range(count)]
         return batches
 
+    @_explaining()
     def _fold(self, job: Job, combine: Combine) -> Any:
         """Results are combined along a tree of the partitions' numbers, wherever those happen to lie."""
         recipe, merge = self._recipe(job), partial(_merge, cloudpickle.dumps(combine))
@@ -122,6 +144,7 @@ class Cluster(Partitions):
         self.traffic.received += len(answer)
         return pickle.loads(answer)
 
+    @_explaining()
     def _result(self, future: Future, others: list[Future]) -> Any:
         try:
             return future.result()

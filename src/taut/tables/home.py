@@ -18,7 +18,8 @@ from taut.tables.paths import find_files, is_path, names_files
 from taut.tables.pieces import Piece, Shelf, cut
 from taut.tables.sources import read
 
-_LARGEST_PIECE = 64 << 20
+# Smaller pieces would take many times as long, and save nothing beside what the libraries take.
+SMALLEST_PIECE, _LARGEST_PIECE = 1 << 20, 64 << 20
 _LEAST_ROOM = 16 << 20
 # Each thread holds a piece in up to so many forms at once.
 _COPIES = 4
@@ -29,11 +30,11 @@ class Home:
     """`scheduler` is an address or a Dask client. Without one, only a Dask collection goes to a cluster."""
 
     def __init__(self, budget: int, scheduler: Any = None, n_jobs: int | None = None) -> None:
-        self.piece_bytes = min(budget // 16, _LARGEST_PIECE)
+        self.piece_bytes = min(max(budget // 16, SMALLEST_PIECE), _LARGEST_PIECE)
         self.room = min(max(budget // 8, _LEAST_ROOM), ROOM)
         self.client = None if scheduler is None else _connected(scheduler, self)
         with using_threads(n_jobs):
-            self.n_jobs = min(thread_count(), budget // (_COPIES * self.piece_bytes))
+            self.n_jobs = min(thread_count(), max(budget // (_COPIES * self.piece_bytes), 1))
 
     @contextmanager
     def working(self) -> Iterator[None]:
