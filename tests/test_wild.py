@@ -23,6 +23,7 @@ HARD_SEEDS = {
     "least squares that nearly fits every row": (4047, 10675, 11753, 11760),
     "a last step that leaves a straight part of the loss": (2221, 20376),
     "duplicate free columns in wide data": (1050,),
+    "a ball around dependent columns": (31991,),
     "an L1 penalty on far more coefficients than rows": (11078,),
 }
 
