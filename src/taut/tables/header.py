@@ -53,7 +53,10 @@ def find_layout(head: Sequence[Sequence[str]], header: int | None, expected: Seq
 def _find_header(rows: list[list[str]], expected: set[str]) -> tuple[int | None, int]:
     """The header's row, if there is one, and the first row of data."""
     filled = [sum(map(bool, row)) for row in rows]
-    matches = [len(expected.intersection(name_key(c) for c in row if not c.isdigit())) for row in rows[:20]]
+    # Most numbers can be passed over by their first digit, which counts in a table of thousands of columns.
+    digits = set("0123456789") - {name[:1] for name in expected}
+    names = [[c for c in row if c.lstrip("-")[:1] not in digits and not c.isdigit()] for row in rows[:20]]
+    matches = [len(expected.intersection(map(name_key, row))) for row in names]
     # Titles and notes fill fewer cells than the table does.
     body = [row for row in rows if any(row)]
     body = body[len(body) // 2 :]
