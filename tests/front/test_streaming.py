@@ -20,7 +20,7 @@ def small_samples(monkeypatch):
     monkeypatch.setattr(scattered, "SAMPLE_ROWS", 1000)
     monkeypatch.setattr(scattered, "_FEWEST_OF_A_CLASS", 50)
     monkeypatch.setattr(engine, "GATHERED_BYTES", 0)
-    monkeypatch.setattr(home, "SMALLEST_PIECE", 1 << 16)
+    monkeypatch.setattr(home, "SMALLEST_PIECE", 1 << 17)
 
 
 def sales(n, seed=0):
@@ -150,16 +150,18 @@ def test_the_split_ignores_partitioning_and_test_rows_teach_nothing(tmp_path):
     assert one.test["mae"].value == pytest.approx(np.delete(abs(y - X @ theta), rows).mean(), rel=1e-4)
 
 
-def test_the_test_rows_are_a_fifth_of_each_class(tmp_path):
+def test_the_test_rows_are_a_fifth_of_each_class(tmp_path, monkeypatch):
     sizes = {"a": 5000, "b": 1000, "c": 10, "d": 5, "e": 1}
     labels = np.random.default_rng(0).permutation(np.repeat(list(sizes), list(sizes.values())))
-    frame, tested = numbers(len(labels)).with_columns(y=labels), []
+    frame, trained = numbers(len(labels)).with_columns(y=labels), []
     frame.write_parquet(path := tmp_path / "n.parquet")
-    for memory in ("200KB", "500KB"):
-        study = taut.fit(path, "y", memory=memory, alpha=1.0)
+    for size in (70_000, 150_000):
+        monkeypatch.setattr(home, "SMALLEST_PIECE", size)
+        study = taut.fit(path, "y", memory="200KB", alpha=1.0)
         assert study.confusion.sum(axis=1).tolist() == [1000, 200, 2, 1, 0]
-        tested.append(study.test["log_loss"].value)
-    assert tested[0] == pytest.approx(tested[1], rel=1e-4)
+        trained.append(study.fitted.features.examples[0].parts.collect(lambda _, p: p.first + p.rows))
+    assert len(trained[0]) != len(trained[1])
+    np.testing.assert_array_equal(*map(np.concatenate, trained))
 
 
 def test_no_sampled_row_is_scored_by_a_fold_that_learned_from_it(tmp_path):
@@ -290,6 +292,15 @@ def test_the_degree_is_chosen(tmp_path):
     study = taut.fit(path, "y", memory="2MB", alpha=1e-6, degree="auto", drop=["c", "d"])
     assert study.model.degree == 2
     assert study.test["rmse"].value == pytest.approx(1.25**0.5, rel=0.03)
+
+
+def test_pieces_leave_room_for_products(tmp_path, monkeypatch):
+    monkeypatch.setattr(home, "_LEAST_ROOM", 1)
+    X = np.random.default_rng(0).normal(size=(10_000, 20))
+    pl.DataFrame(X).with_columns(y=X[:, 0] * X[:, 1] + X[:, 2] ** 3 / 100).write_parquet(
+        path := tmp_path / "n.pq"
+    )
+    assert taut.fit(path, "y", memory="6MB", alpha=1e-6, degree=2).test["r2"].value > 0.99
 
 
 def test_libsvm_keeps_one_width(tmp_path):

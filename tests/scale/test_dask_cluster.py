@@ -75,7 +75,7 @@ def eventually(holds):
             YES,
             lambda x: chunked(x).map_blocks(sparse.csr_array),
         ),
-        (taut.LinearRegressor(alpha=[1e-9, 1, 10], cv=3), Y, lambda x: dd.from_pandas(FRAME, 20)),
+        (taut.LinearRegressor(alpha=[1e-9, 1, 10], cv=3), Y, lambda x: dd.from_pandas(FRAME, 6)),
     ],
 )
 def test_the_objective_is_that_in_memory(client, made, estimator, y, form):
@@ -171,13 +171,13 @@ def interrupt(call, folder):
 
 @pytest.mark.parametrize("during", ["loading", "a pass"])
 def test_ctrl_c_cancels_the_clusters_tasks(client, tmp_path, during):
-    x, slow = da.from_array(X, chunks=(60, 5)).persist(), partial(slowly, tmp_path)
+    x, slow = da.from_array(X, chunks=(120, 5)).persist(), partial(slowly, tmp_path)
     if during == "loading":
         caught = interrupt(lambda: taut.LinearRegressor().fit(x.map_blocks(slow, meta=X[:0]), Y), tmp_path)
     else:
         caught = interrupt(lambda: partitioned(x, {}).fold(lambda index, value: slow(1)), tmp_path)
     assert eventually(lambda: states(client) <= {"memory", "released"})
-    assert len(os.listdir(tmp_path)) < 100
+    assert len(os.listdir(tmp_path)) < 60
     np.testing.assert_array_equal(x, X)  # What the user persisted is still there.
     caught = x = None  # noqa: F841
     gc.collect()
@@ -202,7 +202,7 @@ def test_ctrl_c_in_process_leaves_no_files(tmp_path, monkeypatch):
 
 def test_a_killed_worker_changes_nothing(client, monkeypatch):
     def fit():
-        return taut.LinearClassifier().fit(dd.from_pandas(FRAME, 20) * 2, YES)
+        return taut.LinearClassifier().fit(dd.from_pandas(FRAME, 8) * 2, YES)
 
     expected, wait, rounds, pids = fit(), Cluster._result, [], client.run(os.getpid)
 

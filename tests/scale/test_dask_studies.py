@@ -20,7 +20,7 @@ OPTIONS = {"alpha": 1e-3, "memory": "500KB"}
 @pytest.fixture(autouse=True)
 def in_passes(monkeypatch):
     monkeypatch.setattr(engine, "GATHERED_BYTES", 0)
-    monkeypatch.setattr(home, "SMALLEST_PIECE", 1 << 16)
+    monkeypatch.setattr(home, "SMALLEST_PIECE", 1 << 17)
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +116,7 @@ def test_a_scheduler_that_goes_away(folder, monkeypatch):
     from taut.partitions.cluster import Cluster
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False, "protocol": "tcp"}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, threads_per_worker=1, **options) as workers:
         wait = Cluster._result
 

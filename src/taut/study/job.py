@@ -81,7 +81,7 @@ def fit(
 
         refuse_unstreamable(losses, options, asides, nested)
         refuse_divided(data, {"validation": validation, "refit and test": test if refit else None}, scheduler)
-    parts = _parts(budget, scheduler, options, asides, reading, roles, seed)
+    parts = _parts(budget, scheduler, options, asides, reading, roles, seed, curved=degree != 1)
     notes = parts.notes
 
     with parts.working():
@@ -173,13 +173,15 @@ def evaluate(
     return Study(model=model, rows=rows, forecast=forecast, trivial=trivial, warnings=parts.notes)
 
 
-def _parts(budget: int | None, scheduler: Any, options: Mapping[str, Any], *arguments: Any) -> Parts:
+def _parts(
+    budget: int | None, scheduler: Any, options: Mapping[str, Any], *arguments: Any, curved: bool = False
+) -> Parts:
     if not budget:
         return Parts(*arguments)
     from taut.study.scattered import ScatteredParts
     from taut.tables.home import Home
 
-    home = Home(budget, scheduler, options.get("n_jobs"))
+    home = Home(budget, scheduler, options.get("n_jobs"), grow=curved)
     return ScatteredParts(*arguments, home=home, folds=int(options.get("cv", FOLDS)))
 
 

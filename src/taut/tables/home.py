@@ -1,5 +1,6 @@
 """Where data too large to read whole is worked on: in this process, or on the workers of a Dask cluster."""
 
+import logging
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,18 +24,25 @@ SMALLEST_PIECE, _LARGEST_PIECE = 1 << 20, 64 << 20
 _LEAST_ROOM = 16 << 20
 # Each thread holds a piece in up to so many forms at once.
 _COPIES = 4
+_GROWTH = 16
 CONNECT_SECONDS = 10
 
 
 class Home:
-    """`scheduler` is an address or a Dask client. Without one, only a Dask collection goes to a cluster."""
+    """`scheduler` is an address or a Dask client. Without one, only a Dask collection goes to a cluster.
 
-    def __init__(self, budget: int, scheduler: Any = None, n_jobs: int | None = None) -> None:
-        self.piece_bytes = min(max(budget // 16, SMALLEST_PIECE), _LARGEST_PIECE)
+    Pieces are cut smaller if they are to `grow`, as by the products of their columns.
+    """
+
+    def __init__(
+        self, budget: int, scheduler: Any = None, n_jobs: int | None = None, grow: bool = False
+    ) -> None:
+        full = min(budget // 16, _LARGEST_PIECE)
+        self.piece_bytes = max(full // _GROWTH if grow else full, SMALLEST_PIECE)
         self.room = min(max(budget // 8, _LEAST_ROOM), ROOM)
         self.client = None if scheduler is None else _connected(scheduler, self)
         with using_threads(n_jobs):
-            self.n_jobs = min(thread_count(), max(budget // (_COPIES * self.piece_bytes), 1))
+            self.n_jobs = min(thread_count(), max(budget // (_COPIES * max(full, SMALLEST_PIECE)), 1))
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -123,7 +131,7 @@ def _connected(scheduler: Any, owner: Home) -> Any:
                 f"No Dask scheduler answers at {scheduler!r} ({error}). Start one with `dask scheduler`, "
                 "and give the address that it prints."
             ) from None
-        weakref.finalize(owner, client.close)
+        weakref.finalize(owner, _close, client)
     try:
         client.wait_for_workers(1, timeout=CONNECT_SECONDS)
     except TimeoutError:
@@ -131,3 +139,11 @@ def _connected(scheduler: Any, owner: Home) -> Any:
             "The Dask scheduler has no workers. Start some with `dask worker ADDRESS`."
         ) from None
     return client
+
+
+def _close(client: Any) -> None:
+    """A client that has lost its scheduler would log a traceback, after the error that says so."""
+    from distributed.utils import silence_logging_cmgr
+
+    with silence_logging_cmgr(logging.CRITICAL):
+        client.close()
