@@ -84,3 +84,17 @@ def test_a_sparse_model_of_many_classes():
     pulls = (estimator.predict_proba(X) - (y[:, None] == estimator.classes_)).T @ X / len(X)
     assert np.abs(pulls).max() <= 1.001e-3
     assert not estimator.coef_[np.abs(pulls) < 0.999e-3].any()
+
+
+@pytest.mark.parametrize("largest", [1.0, 1e9])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_a_wide_path_scores_as_separate_fits_do(loss, largest):
+    X = np.random.default_rng(0).normal(size=(120, 900)) * np.r_[largest, np.ones(899)]
+    y, alphas, (kept, held_out) = targets(loss, X[:, 1:10]), [10.0, 1.0, 0.1], np.split(np.arange(120), [90])
+    tuned = estimator_for(loss, alpha=alphas, cv=[(kept, held_out)]).fit(X, y)
+    for alpha, score in zip(alphas, tuned.cv_scores_[0], strict=True):
+        z = estimator_for(loss, alpha=alpha).fit(X[kept], y[kept]).model_.decision_function(X[held_out])
+        losses = (
+            (z - y[held_out]) ** 2 / 2 if loss == "squared" else np.logaddexp(0, np.where(y[held_out], -z, z))
+        )
+        assert score == pytest.approx(losses.mean(), rel=5e-3)

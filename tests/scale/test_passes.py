@@ -219,3 +219,8 @@ def test_an_error_in_one_of_the_fits_that_share_passes_ends_them_all():
     assert partitions.traffic.rounds == 3
     with pytest.raises(ZeroDivisionError):
         together(count, [-1, 0])
+
+
+def test_a_hard_margin_whose_nearest_rows_are_all_of_one_class():
+    X = np.r_[np.zeros(5000), np.linspace(1.0, 2.0, 5000)][:, None]
+    assert_same_optimum(X, (X[:, 0] > 0.5).astype(int), Settings("hard_margin"))

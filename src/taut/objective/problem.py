@@ -222,6 +222,11 @@ class Problem:
     def has_rows_of(self, other: "Problem") -> bool:
         return self.matrix is other.matrix and self.weights is other.weights and self.loss == other.loss
 
+    def has_penalty_like(self, other: "Problem") -> bool:
+        """Whether one L2 penalty is a positive multiple of the other."""
+        own, theirs = (l2 / (l2.max() or 1.0) for l2 in (self.l2, other.l2))
+        return np.allclose(own, theirs, rtol=1e-12, atol=0.0)
+
     def repenalised(self, other: "Problem", point: Point) -> Point:
         """A point of a problem that differs only in its penalty, on this one. It takes no pass."""
         theta = point.theta

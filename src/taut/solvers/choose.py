@@ -70,8 +70,8 @@ def solve(
 
     if shape.suits_row_span(problem):
         if problem.live_rows < problem.matrix.n_rows:
-            return _without_removed_rows(problem, tol, effort, polish)
-        return solve_on_row_span(problem, partial(solve_reduced, start=None), tol, polish)
+            return _without_removed_rows(problem, start, tol, effort, polish)
+        return solve_on_row_span(problem, start, solve_reduced, tol, polish, effort.proof)
 
     if not shape.kinked:
         with suppress(TooSharp):
@@ -141,7 +141,7 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
     if kinked and order > (math.isqrt(LARGEST_HESSIAN) if matrix.sparse else _LARGEST_DENSE_ORDER):
         return math.inf
     # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
-    if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper)):
+    if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper | _Remaining)):
         return 0
     if shape.wide and matrix.compiled and not (matrix.sparse or problem.quadratic):
         return problem.live_rows / 4
@@ -189,9 +189,24 @@ def _solve_in_memory(part: Problem, start: Solution | None, tol: float, effort: 
     return solve(part, start, tol, Effort(part.matrix.entries, max(effort.limit, 1000)))
 
 
-def _without_removed_rows(problem: Problem, tol: float, effort: Effort, polish: bool) -> Solution:
-    rows = np.flatnonzero(problem.weights)  # type: ignore[arg-type]
-    solution = solve(problem.take(rows), None, tol, effort, polish)
+class _Remaining(NamedTuple):
+    """A problem, the same without its rows of weight zero, and the last solution of that."""
+
+    whole: Problem
+    part: Problem
+    solution: Solution
+
+
+def _without_removed_rows(
+    problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool
+) -> Solution:
+    rows, earlier = np.flatnonzero(problem.weights), start and start.progress  # type: ignore[arg-type]
+    if isinstance(earlier, _Remaining) and problem.has_rows_of(earlier.whole):
+        part, start = replace(earlier.part, l2=problem.l2), replace(earlier.solution, objective=math.inf)
+    else:
+        part, start = problem.take(rows), None
+    solution = solve(part, start, tol, effort, polish)
+    solution = replace(solution, progress=_Remaining(problem, part, solution))
     if solution.multipliers is not None:
         multipliers = np.zeros((problem.outputs, problem.matrix.n_rows))
         multipliers[:, rows] = solution.multipliers

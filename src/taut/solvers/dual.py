@@ -97,7 +97,7 @@ def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
     if not isinstance(earlier, _Progress) or not problem.has_rows_of(earlier.problem) or not problem.l2.any():
         return None
     fraction = problem.l2.max() / earlier.problem.l2.max()
-    if fraction > 1.0 or not np.allclose(problem.l2, fraction * earlier.problem.l2, atol=0.0):
+    if fraction > 1.0 or not problem.has_penalty_like(earlier.problem):
         return None
     state = earlier.state
     state.multipliers[:] *= fraction

@@ -154,7 +154,7 @@ def _by_violations(problem: ScatteredProblem, tol: float, effort: Effort, solve:
     """Add the rows that most break the margin until none does. Fewer constraints can only cost less."""
     count = min(200 + 4 * problem.zeros().size, problem.room // 4)
     found = solve(problem.sample(), None, 0.1) if problem.sample_rows else Solution(problem.zeros(), 0.0)
-    best, working = Solution(found.theta, math.inf, found.lower), None
+    best, working, risen_to, waited = Solution(found.theta, math.inf, found.lower), None, 0.0, 0
     while True:
         worst = _worst_rows(problem, found.theta, count, -math.inf if working is None else 0.0)
         if worst is None:
@@ -162,11 +162,12 @@ def _by_violations(problem: ScatteredProblem, tol: float, effort: Effort, solve:
         working = replace(worst, l2=problem.l2) if working is None else working.followed_by([worst])
         found = solve(working, None, 0.1 * tol)
         effort.spend(problem, 2)
-        point, rose = measure(problem, found.theta), found.lower > best.lower
+        point = measure(problem, found.theta)
         best = min(best, Solution(point.theta, point.objective), key=lambda solution: solution.objective)
         best.lower = max(best.lower, found.lower)
-        stuck = not rose and (found.gap > tol or best.gap < 1e-3)
-        if best.gap <= max(tol, 1e-12) or effort.exhausted or stuck or working.live_rows > problem.room:
+        risen_to, waited = (found.lower, 0) if found.lower > risen_to else (risen_to, waited + 1)
+        stuck = waited >= _PATIENCE or working.live_rows > problem.room
+        if best.gap <= max(tol, 1e-12) or effort.exhausted or stuck:
             return best
 
 

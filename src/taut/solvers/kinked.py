@@ -100,7 +100,7 @@ def _on_all_rows(problem: Problem, theta: np.ndarray, tol: float, effort: Effort
     ):
         return interior_point(problem, theta, tol, effort)
     return solve_on_row_span(
-        problem, lambda p: interior_point(p, p.zeros(), tol, effort), tol / _OVERSHOOT, not tol
+        problem, None, lambda p, _: interior_point(p, p.zeros(), tol, effort), tol / _OVERSHOOT, not tol
     )
 
 
@@ -211,7 +211,7 @@ def minimise_rounded(
     # The rounding itself moves θ about as much as sampling the rounded rows would.
     variance = rounded.width * (min(rounded.high, 2.0) - rounded.low) ** 2
     noise = 0.1 * slack * theta.size * problem.mass * variance / problem.live_rows
-    approach(stepper, absolute=noise, steps=steps)
+    approach(stepper, 1e-13, noise, steps)
     if not stepper.point.objective > 0.0:
         return theta
     return stepper.point.theta + (stepper.direction if stepper.decrement <= noise else 0.0)

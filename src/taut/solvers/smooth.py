@@ -45,7 +45,7 @@ def begin(problem: Problem, start: Solution | None, effort: Effort, rough: bool 
         raise NotFinite
     same_kind = earlier is None or (earlier.problem.l1 is None) == (problem.l1 is None)
     metric = start.metric if start and same_kind else None
-    if metric and metric.span and not _are_in_proportion(metric.problem.l2, problem.l2):
+    if metric and metric.span and not problem.has_penalty_like(metric.problem):
         metric = None  # Which directions a span leaves out depends on the penalty.
     metric = metric and metric.adapted(problem)
     stepper = new_stepper(problem, point, effort, rough, metric)
@@ -53,11 +53,6 @@ def begin(problem: Problem, start: Solution | None, effort: Effort, rough: bool 
         stepper.remember(earlier)
     stepper.aim()
     return stepper
-
-
-def _are_in_proportion(first: np.ndarray, second: np.ndarray) -> bool:
-    shares = [weights / (weights.max() or 1.0) for weights in (first, second)]
-    return np.allclose(shares[0], shares[1], rtol=1e-12, atol=0.0)
 
 
 def approach(stepper: Stepper, relative: float = 0.0, absolute: float = 0.0, steps: int = 30) -> None:

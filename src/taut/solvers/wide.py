@@ -3,6 +3,7 @@
 So the problem has an equivalent with one feature for each row, which any solver can take.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -19,26 +20,39 @@ from taut.solvers.span import graded_qr
 
 # The most entries of a sparse matrix that may be written out for a QR factorisation.
 _DENSE_COPY_ENTRIES = 1 << 20
+# Rows whose products have pivots within this ratio keep enough digits for a model that is only scored.
+_LEAST_PIVOT = 1e-5
 Factors = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
+Solve = Callable[[Problem, Solution | None], Solution]
 
 
 def solve_on_row_span(
-    problem: Problem, solve: Callable[[Problem], Solution], tol: float, polish: bool
+    problem: Problem, start: Solution | None, solve: Solve, tol: float, polish: bool, proof: bool = True
 ) -> Solution:
     """Try the rows' inner products, which are quick, and then QR, which loses no digits."""
+    earlier = start and start.progress
+    if isinstance(earlier, _Reduction) and not proof and earlier.serves(problem):
+        return earlier.solve(problem, solve, proof)
     matrix, n_features = problem.matrix, problem.matrix.n_columns
     l2 = problem.l2[:n_features]
     leeway = np.where(l2 > 0.0, 1.0 / l2, 0.0) if l2.any() else np.ones(n_features)
     can_copy = not matrix.sparse or matrix.n_rows * n_features <= _DENSE_COPY_ENTRIES
     if not (polish and can_copy):
+        factors = _by_products(problem, leeway)
         try:
-            solution = _solve_reduced(problem, leeway, _by_products(problem, leeway), solve, trusted=False)
-            if solution.gap <= tol or not can_copy:
-                return solution
+            if proof or not can_copy or _keeps_digits(factors[0]):
+                solution = _Reduction(problem, leeway, factors, exact=False).solve(problem, solve, proof)
+                if solution.gap <= tol or not (can_copy and proof):
+                    return solution
         except NoMinimiser:
             if not can_copy:
                 raise
-    return _solve_reduced(problem, leeway, _by_qr(problem, leeway), solve, trusted=True)
+    return _Reduction(problem, leeway, _by_qr(problem, leeway), exact=True).solve(problem, solve, proof)
+
+
+def _keeps_digits(features: np.ndarray) -> bool:
+    pivots = np.abs(features).max(axis=0)
+    return 2 * len(pivots) > len(features) and pivots.min() > _LEAST_PIVOT * pivots.max()
 
 
 def _by_products(problem: Problem, leeway: np.ndarray) -> Factors:
@@ -71,35 +85,39 @@ def _by_qr(problem: Problem, leeway: np.ndarray) -> Factors:
     return upper.T * real, lambda coefficients: (coefficients * real) @ orthogonal.T * root
 
 
-def _solve_reduced(
-    problem: Problem,
-    leeway: np.ndarray,
-    factors: Factors,
-    solve: Callable[[Problem], Solution],
-    trusted: bool,
-) -> Solution:
-    matrix, (features, expand) = problem.matrix, factors
-    unreduced, rank = np.flatnonzero(leeway == 0.0), features.shape[1]
-    if len(unreduced):
-        block = matrix.take_columns(unreduced).block(slice(0, matrix.n_rows))
-        features = np.hstack([features, block.design()[:, : len(unreduced)]])
-    reduced_matrix = as_matrix(features, matrix.intercept)
-    l2 = np.zeros(reduced_matrix.width)
-    l2[:rank] = float(problem.l2.any())
-    reduced = replace(problem, matrix=reduced_matrix, l2=l2)
-    found = solve(reduced)
+class _Reduction:
+    """The features of the equivalent problem. They serve for any multiple of the same penalty."""
 
-    theta = problem.zeros()
-    theta[:, : matrix.n_columns] = expand(found.theta[:, :rank])
-    theta[:, unreduced] = found.theta[:, rank : features.shape[1]]
-    if matrix.intercept:
-        theta[:, -1] = found.theta[:, -1] - found.theta[:, :-1] @ reduced_matrix.shift
-    point = measure(problem, theta)
-    lower, multipliers = found.lower, found.multipliers
-    if not trusted:
-        if multipliers is None:
-            multipliers = problem.loss.evaluate(problem.targets, reduced_matrix.scores(found.theta))[1]
-        lower = lower_bound(problem, dual_plane(problem, theta, held(multipliers)))
-    return Solution(
-        point.theta, point.objective, allowing_for_rounding(problem, point, lower), found.multipliers
-    )
+    def __init__(self, problem: Problem, leeway: np.ndarray, factors: Factors, exact: bool) -> None:
+        self._problem, self._exact, (features, self._expand) = problem, exact, factors
+        self._unreduced, self._rank = np.flatnonzero(leeway == 0.0), features.shape[1]
+        if len(self._unreduced):
+            block = problem.matrix.take_columns(self._unreduced).block(slice(0, problem.matrix.n_rows))
+            features = np.hstack([features, block.design()[:, : len(self._unreduced)]])
+        self._matrix = as_matrix(features, problem.matrix.intercept)
+        self._last: Solution | None = None
+
+    def serves(self, problem: Problem) -> bool:
+        return problem.has_rows_of(self._problem) and problem.has_penalty_like(self._problem)
+
+    def solve(self, problem: Problem, solve: Solve, proof: bool) -> Solution:
+        matrix, rank, l2 = self._matrix, self._rank, np.zeros(self._matrix.width)
+        l2[:rank] = problem.l2.max() / (self._problem.l2.max() or 1.0)
+        start = self._last and replace(self._last, objective=math.inf)
+        self._last = found = solve(replace(problem, matrix=matrix, l2=l2), start)
+
+        theta = problem.zeros()
+        theta[:, : problem.matrix.n_columns] = self._expand(found.theta[:, :rank])
+        theta[:, self._unreduced] = found.theta[:, rank : matrix.n_columns]
+        if matrix.intercept:
+            theta[:, -1] = found.theta[:, -1] - found.theta[:, :-1] @ matrix.shift
+        if not proof:
+            return Solution(theta, found.objective, found.lower, found.multipliers, progress=self)
+        point = measure(problem, theta)
+        lower, multipliers = found.lower, found.multipliers
+        if not self._exact:
+            if multipliers is None:
+                multipliers = problem.loss.evaluate(problem.targets, matrix.scores(found.theta))[1]
+            lower = lower_bound(problem, dual_plane(problem, theta, held(multipliers)))
+        lower = allowing_for_rounding(problem, point, lower)
+        return Solution(point.theta, point.objective, lower, found.multipliers)
