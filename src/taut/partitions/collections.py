@@ -66,12 +66,13 @@ def partitioned(
     home = (
         _Here(graph, room) if (client := client or active_client()) is None else _There(graph, room, client)
     )
-    blocks = home.store(
-        [
-            _Block(name, index, row, prepare if name == "X" else as_column, as_is[name])
-            for name, rows in keys.items()
-            for index, row in enumerate(rows)
-        ]
+    blocks = [
+        _Block(name, index, row, prepare if name == "X" else as_column, as_is[name])
+        for name, rows in keys.items()
+        for index, row in enumerate(rows)
+    ]
+    blocks = (client and all(as_is.values()) and _persisted(blocks, collections, client)) or home.store(
+        blocks
     )
     stored = {name: [block for block in blocks if block.of == name] for name in keys}
     features = [block for block in stored["X"] if block.n_rows]
@@ -144,6 +145,17 @@ class _Block(NamedTuple):
         return named if isinstance(error, DataError) else unreadable(self.name, error)
 
 
+def _persisted(blocks: list[_Block], arrays: Mapping[str, Any], client: Any) -> list[_Block] | None:
+    """The blocks in their places, if the workers hold them already and their lengths are known."""
+    graphs, found = {name: array.__dask_graph__() for name, array in arrays.items()}, []
+    for block in blocks:
+        future, n_rows = graphs[block.of].get(block.keys[0]), arrays[block.of].chunks[0][block.number]
+        if getattr(future, "client", None) is not client or future.status != "finished" or np.isnan(n_rows):
+            return None
+        found.append(block._replace(place=future, n_rows=n_rows))
+    return found
+
+
 def _is_ready(X: Any) -> bool:
     if not hasattr(X, "chunks") or X.numblocks[1:] > (1,) or X.dtype.kind not in "biuf":
         return False
@@ -193,7 +205,7 @@ def _cut(name: str, other: Any, features: list[_Block]) -> list[Any]:
         raise DataError(f"{message} Select the same rows of both.")
     return [
         [
-            (other[k].place, slice(max(start - own[k], 0), stop - own[k]))
+            (other[k].place, slice(int(max(start - own[k], 0)), int(stop - own[k])))
             for k in range(own.searchsorted(start, "right") - 1, own.searchsorted(stop))
             if other[k].n_rows
         ]
@@ -299,9 +311,23 @@ class _There:
             )
 
         places = [block.place for block in features]
+        names = [block.name for block in features]
+        if all(own is None or (isinstance(own, list) and len(own) == 1) for row in columns for own in row):
+            # Each is a slice of one block, which spares a task to cut it.
+            rows = [[own and own[0][1] for own in row] for row in columns]
+            sources = [
+                (place, *(own[0][0] for own in row if own))
+                for place, row in zip(places, columns, strict=True)
+            ]
+            return Cluster.zipped(self.client, sources, names, self.room).viewed(partial(_sliced, rows))
         beside = self.client.map(_beside, places, [list(map(sent, own)) for own in columns], pure=False)
         sources = list(zip(places, beside, strict=True))
-        return Cluster.zipped(self.client, sources, [block.name for block in features], self.room)
+        return Cluster.zipped(self.client, sources, names, self.room)
+
+
+def _sliced(rows: list[list[slice | None]], index: int, stored: Sequence[Any]) -> tuple[Any, tuple]:
+    blocks = iter(stored[1:])
+    return stored[0], tuple(own and next(blocks)[own] for own in rows[index])
 
 
 def _count(block: _Block, value: Any) -> int:

@@ -26,6 +26,8 @@ from taut.training.task import Pick, Task, centres_of
 GATHERED_BYTES = 4 << 20
 # Rows of the sample for each coefficient. A step on its Hessian then gains about three digits.
 _ROWS_EACH, _FEWEST_ROWS = 1000, 200
+# Beside so many columns, coding numeric labels afresh in each pass costs less than storing the codes.
+_COLUMNS_PER_LABEL = 30
 _SCORED_ROWS = 200_000
 
 
@@ -214,7 +216,12 @@ def _label(
         int(settings.cv) if deal and isinstance(settings.cv, int | np.integer) else 0,
         int(np.random.default_rng().integers(1 << 31)) if seed is None else seed,
     )
-    labelled = partitions.kept(labelling.apply, beside=True).viewed(with_features)
+    if labelling.n_folds or classes.dtype.kind not in "biuf" or found[0].n_columns < _COLUMNS_PER_LABEL:
+        labelled = partitions.kept(labelling.apply, beside=True).viewed(with_features)
+    else:
+        labelled = partitions.viewed(
+            lambda index, rows: with_features(index, (rows, labelling.apply(index, rows)))
+        )
     kept = classes[present] if settings.classifies else None
     return labelled, kept, counts.sum(axis=0)[present], (factors * totals)[present]
 
