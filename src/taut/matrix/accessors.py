@@ -10,6 +10,8 @@ from taut.matrix.lanes import LANES, load, prefetch, repeat, store, total
 
 # scores(storage, start, w, z): z[i] = row (start + i) · w.   pull(storage, start, u, g): g += Σ u[i]·row.
 scores, pull = method("scores"), method("pull")
+# add_squares(storage, start, s, out): out += Σ s[i]·row².
+add_squares = method("add_squares")
 # For coordinate solvers. line(storage, i) bounds the positions of row i's entries, and
 # entry(storage, i, position) gives one as (column, value). fetch(storage, i) asks the cache for a row.
 line, entry, fetch = method("line"), method("entry"), method("fetch")
@@ -58,6 +60,9 @@ class DenseRows(NamedTuple):
                 prefetch(self.values, ahead + j * len(u) + LANES * np.int64(i))
                 even, odd = odd, even + (load(self.values[uint64(start) + i], j) - centre) * repeat(u[i])
             store(g, j, load(g, j) + even + odd)
+
+    def add_squares(self, start: int, s: np.ndarray, out: np.ndarray) -> None:
+        _square_entries(self, start, s, out)
 
     def dot_row(self, i: int, w: np.ndarray) -> float:
         row, score = self.values[uint64(i)], repeat(0.0)
@@ -115,6 +120,13 @@ class DenseColumns(NamedTuple):
                 pulled += (column[i] - centre) * u[i]
             g[j] += pulled
 
+    def add_squares(self, start: int, s: np.ndarray, out: np.ndarray) -> None:
+        for j in range(len(self.shift)):
+            column, centre, squares = self.values[j, start : start + len(s)], self.shift[j], 0.0
+            for i in range(len(s)):
+                squares += s[i] * (column[i] - centre) * (column[i] - centre)
+            out[j] += squares
+
     def dot_row(self, i: int, w: np.ndarray) -> float:
         return _dot_entries(self, i, w)
 
@@ -150,6 +162,9 @@ class SparseRows(NamedTuple):
         for i in range(len(u)):
             if u[i] != 0.0:
                 add_row(self, start + i, u[i], g)
+
+    def add_squares(self, start: int, s: np.ndarray, out: np.ndarray) -> None:
+        _square_entries(self, start, s, out)
 
     def dot_row(self, i: int, w: np.ndarray) -> float:
         return _dot_entries(self, i, w)
@@ -188,6 +203,22 @@ def _add_entries(storage: Any, i: int, amount: float, w: np.ndarray) -> None:
         w[j] += amount * value
 
 
+@inline
+def _square_entries(storage: Any, start: int, s: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(s)):
+        weight = s[i]
+        first, stop = line(storage, start + i)
+        for position in range(first, stop):
+            j, value = entry(storage, start + i, position)
+            out[j] += weight * value * value
+
+
+@kernel
+def pull_rows(storage: Any, start: int, u: np.ndarray, g: np.ndarray, tile: int) -> None:
+    for first in range(0, len(u), tile):
+        pull(storage, start + first, u[first : first + tile], g)
+
+
 @kernel
 def score_rows(storage: Any, start: int, w: np.ndarray, z: np.ndarray) -> None:
     scores(storage, start, w, z)
@@ -209,15 +240,8 @@ def scale_rows(
 
 @kernel
 def square_rows(storage: Any, start: int, weights: np.ndarray, out: np.ndarray) -> None:
-    """Each column's weighted sum of squares."""
-    for j in range(len(out)):
-        out[j] = 0.0
-    for i in range(len(weights)):
-        weight = weights[i]
-        first, stop = line(storage, start + i)
-        for position in range(first, stop):
-            j, value = entry(storage, start + i, position)
-            out[j] += weight * value * value
+    """Add each column's weighted sum of squares."""
+    add_squares(storage, start, weights, out)
 
 
 @kernel

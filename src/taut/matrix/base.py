@@ -273,12 +273,24 @@ class StoredBlock(Block):
             scores += theta[0, -1]
         return scores
 
+    def pull(self, multipliers: np.ndarray) -> np.ndarray:
+        matrix = self._matrix
+        if len(multipliers) > 1 or not matrix.compiled:
+            return super().pull(multipliers)
+        from taut.matrix.accessors import pull_rows
+
+        pulled, u = np.zeros((1, matrix.width)), np.array(multipliers[0], np.float64)
+        pull_rows(matrix.by_rows(), self.rows.start, u, pulled[0, : matrix.n_columns], matrix.tile_rows)
+        pulled[0, matrix.n_columns :] = u.sum()
+        return pulled
+
     def squares(self, weights: np.ndarray) -> np.ndarray:
         if len(weights) > 1 or not self._matrix.compiled:
             return super().squares(weights)
         from taut.matrix.accessors import square_rows
 
-        squares = np.full((1, self._matrix.width), weights.sum())
+        squares = np.zeros((1, self._matrix.width))
+        squares[0, self._matrix.n_columns :] = weights.sum()
         square_rows(self._matrix.by_rows(), self.rows.start, weights[0], squares[0, : self._matrix.n_columns])
         return squares
 

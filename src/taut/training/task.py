@@ -216,7 +216,7 @@ def _sums(task: Task) -> tuple:
         row = np.ones((1, block.n_rows)) if task.weights is None else task.weights[None, block.rows]
         return block.pull(row), block.squares(row)
 
-    return task.matrix.reduce(of_block)
+    return task.matrix.reduce(of_block, task.matrix.sweep_rows(15))
 
 
 def _sums_about(columns: np.ndarray, centres: np.ndarray, task: Task) -> tuple:
