@@ -178,7 +178,9 @@ def _estimate(stepper: Stepper, tol: float, give_up: bool, warm: bool) -> Soluti
 
 
 def _crawls(stepper: Stepper, steps: int) -> bool:
-    problem, theta, patience = stepper.problem, stepper.point.theta, 100
+    problem, theta = stepper.problem, stepper.point.theta
+    # As many steps as a few of the interior point method's would cost.
+    patience = max(100.0, problem.matrix.n_rows * theta.size**2 / 30 / pass_cost(problem))
     # Under an L1 penalty, a step that changes many signs costs as much as a small interior point solve.
     if problem.l1 is not None and problem.live_rows <= 1000:
         overfull = not problem.l2.any() and np.count_nonzero(theta) > 4 * problem.live_rows * problem.outputs
