@@ -13,14 +13,15 @@ The command fails on any of the last three, or if under 99.5% of the problems wi
 
 import argparse
 import shelve
-import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator, MutableMapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import MutableMapping
+from contextlib import nullcontext
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
+
+from benchmarks.limits import time_limit
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from problems import draw_wild
@@ -29,28 +30,13 @@ from verdicts import Verdict, judge, reference_for
 LEAST_CERTIFIED = 0.995
 
 
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Processor time, which other work on the machine does not inflate."""
-
-    def interrupt(*_: object) -> None:
-        raise TimeoutError
-
-    signal.signal(signal.SIGPROF, interrupt)
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-
-
 def run(seed: int, seconds: float, references: MutableMapping) -> Verdict:
     drawn = draw_wild(seed)
     drawn.estimator.set_params(n_jobs=1)
     if str(seed) not in references:
         references[str(seed)] = reference_for(drawn)
     try:
-        return judge(drawn, references[str(seed)], time_limit(seconds))
+        return judge(drawn, references[str(seed)], time_limit(seconds, TimeoutError, processor=True))
     except TimeoutError:
         return Verdict("hang")
     except Exception as error:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import signal
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ import numpy as np
 from distributed import Client, LocalCluster, wait
 
 import taut
+from benchmarks.limits import time_limit
 from benchmarks.race import duration, log
 from benchmarks.report import table
 from benchmarks.scale_data import dask_arrays, objective, shape
@@ -58,19 +58,6 @@ class _CutOff(BaseException):
     pass
 
 
-@contextmanager
-def _at_most(seconds: float) -> Iterator[None]:
-    def stop(*_: Any) -> None:
-        raise _CutOff
-
-    signal.signal(signal.SIGALRM, stop)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-
-
 def _fit_peer(A: Any, y: Any, solver: str, normalize: bool, tol: float) -> Any:
     from dask_ml.linear_model import LogisticRegression
 
@@ -104,7 +91,7 @@ def against_dask_ml(shards: int, limit: float) -> str:
         def attempt(*settings: Any) -> tuple[float, bool]:
             """The seconds, infinite if it is cut off, and whether it arrived."""
             try:
-                with _at_most(limit):
+                with time_limit(limit, _CutOff):
                     seconds, peer = timed(_fit_peer, *theirs, *settings)
             except _CutOff:
                 log(f"    {settings}: cut off")

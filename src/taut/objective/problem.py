@@ -95,6 +95,11 @@ class Problem:
         return self.unit * (self.matrix.n_rows if self.weights is None else float(self.weights.sum()))
 
     @cached_property
+    def lightest(self) -> float:
+        """The least weight of a row that has any."""
+        return self.fold(lambda part: 1.0 if (w := part.weights) is None else w[w > 0.0].min(), min)
+
+    @cached_property
     def scales(self) -> np.ndarray:
         """Each column's root mean square."""
         return np.sqrt(self.fold(Problem._squares) / self.mass)

@@ -93,8 +93,9 @@ def _suits_interior_point(problem: Problem) -> bool:
 
 def _as_huber(problem: Problem) -> Problem:
     """Least squares with straight parts, which begin beyond any residual that improves on θ = 0."""
-    lightest = 1.0 if problem.weights is None else problem.weights[problem.weights > 0.0].min()
-    reach = 2.0 * math.sqrt(2.0 * problem.evaluate(problem.zeros()).objective / (problem.unit * lightest))
+    reach = 2.0 * math.sqrt(
+        2.0 * problem.evaluate(problem.zeros()).objective / (problem.unit * problem.lightest)
+    )
     return replace(problem, loss=Piecewise(-1.0, 1.0, reach), unit=reach * problem.unit)
 
 

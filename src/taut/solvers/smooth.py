@@ -212,6 +212,8 @@ def _require_minimiser(problem: Problem, point: Point) -> None:
         or point.objective > math.log(2) / problem.live_rows
     ):
         return
-    lightest = problem.fold(lambda part: 1.0 if (w := part.weights) is None else w[w > 0.0].min(), min)
-    if problem.evaluate(point.theta * problem.free).objective < 0.99 * math.log(2) * lightest * problem.unit:
+    if (
+        problem.evaluate(point.theta * problem.free).objective
+        < 0.99 * math.log(2) * problem.lightest * problem.unit
+    ):
         raise NoMinimiser

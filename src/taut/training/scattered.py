@@ -19,7 +19,7 @@ from taut.partitions.base import Combine
 from taut.training import inputs
 from taut.training.pieces import Frame, Labelled, Labelling, Piece, Subset, stacked, with_features
 from taut.training.settings import Settings
-from taut.training.survey import Census, by_class, survey
+from taut.training.survey import Census, by_class, count_by_code, survey
 from taut.training.task import Pick, Task, centres_of
 
 # Data of up to so many bytes is its own working set: it is gathered, and fitted in memory.
@@ -135,11 +135,8 @@ class ScatteredTask(Task):
         some, size = replace(self, subset=Subset(tuple(folds))), len(self.counts)
 
         def count(part: Task) -> tuple[np.ndarray, np.ndarray]:
-            assert part.weights is not None
-            codes = np.zeros(len(part.weights), np.int8) if part.classes is None else part.targets
-            return np.bincount(codes[part.weights > 0.0], minlength=size), np.bincount(
-                codes, part.weights, size
-            )
+            codes = None if part.classes is None else part.targets
+            return count_by_code(codes, part.weights, part.matrix.n_rows, size)
 
         counts, totals = some.fold(count) or (np.zeros(size), np.zeros(size))
         present = counts > 0 if present is None else present

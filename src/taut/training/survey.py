@@ -42,7 +42,7 @@ def survey(partitions: Partitions, settings: Settings) -> list[Census]:
         if not (rows.X.shape[0] or len(rows.y)):
             return None
         X, classes, targets, weights = checked(rows, classifies)
-        counts, totals = _by_code(targets if classifies else None, weights, X.shape[0], len(classes))
+        counts, totals = count_by_code(targets if classifies else None, weights, X.shape[0], len(classes))
         dense = isinstance(X, np.ndarray)
         kind = (
             "text" if classes.dtype.kind in "OSU" else "numbers" if classifies else f"{len(targets)} outputs"
@@ -87,7 +87,7 @@ def enlarged(partitions: Partitions, exponents: np.ndarray) -> Partitions:
     )
 
 
-def _by_code(codes: np.ndarray | None, weights: np.ndarray | None, n_rows: int, count: int) -> tuple:
+def count_by_code(codes: np.ndarray | None, weights: np.ndarray | None, n_rows: int, count: int) -> tuple:
     """The rows that have some weight, and their weight, for each class."""
     if count > 2:
         assert codes is not None
