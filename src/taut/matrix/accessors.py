@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from taut.matrix.jit import inline, kernel, method
+from taut.matrix.jit import inline, kernel, method, ordered_inline
 from taut.matrix.lanes import LANES, load, prefetch, repeat, store, total
 
 # scores(storage, start, w, z): z[i] = row (start + i) · w.   pull(storage, start, u, g): g += Σ u[i]·row.
@@ -15,11 +15,13 @@ add_squares = method("add_squares")
 # For coordinate solvers. line(storage, i) bounds the positions of row i's entries, and
 # entry(storage, i, position) gives one as (column, value). fetch(storage, i) asks the cache for a row.
 line, entry, fetch = method("line"), method("entry"), method("fetch")
+# locate(storage, i) asks it for what `fetch` will need to find that row.
+locate = method("locate")
 dot_row, add_row = method("dot_row"), method("add_row")
 # For dense rows only. copy_row(storage, i, factor, out): out = factor·row, with zeros or nothing beyond it.
 copy_row = method("copy_row")
 # Entries ahead of a row that are asked for while it is read. The hardware alone gets a third of the speed.
-_AHEAD = 1024
+_AHEAD, _SPARSE_AHEAD = 1024, 512
 
 
 class DenseRows(NamedTuple):
@@ -62,7 +64,11 @@ class DenseRows(NamedTuple):
             store(g, j, load(g, j) + even + odd)
 
     def add_squares(self, start: int, s: np.ndarray, out: np.ndarray) -> None:
-        _square_entries(self, start, s, out)
+        for i in range(len(s)):
+            row, weight = self.values[uint64(start + i)], s[i]
+            for j in range(len(row)):
+                value = row[j] - self.shift[j]
+                out[j] += weight * value * value
 
     def dot_row(self, i: int, w: np.ndarray) -> float:
         row, score = self.values[uint64(i)], repeat(0.0)
@@ -84,6 +90,9 @@ class DenseRows(NamedTuple):
     def fetch(self, i: int) -> None:
         for j in range(0, min(len(self.shift), 512), LANES):
             prefetch(self.values[uint64(i)], j)
+
+    def locate(self, i: int) -> None:
+        pass
 
     def copy_row(self, i: int, factor: float, out: np.ndarray) -> None:
         row = self.values[uint64(i)]
@@ -128,10 +137,14 @@ class DenseColumns(NamedTuple):
             out[j] += squares
 
     def dot_row(self, i: int, w: np.ndarray) -> float:
-        return _dot_entries(self, i, w)
+        score = 0.0
+        for j in range(len(self.shift)):
+            score += (self.values[j, uint64(i)] - self.shift[j]) * w[j]
+        return score
 
     def add_row(self, i: int, amount: float, w: np.ndarray) -> None:
-        _add_entries(self, i, amount, w)
+        for j in range(len(self.shift)):
+            w[j] += amount * (self.values[j, uint64(i)] - self.shift[j])
 
     def line(self, i: int) -> tuple[int, int]:
         return uint64(0), uint64(len(self.shift))
@@ -141,6 +154,9 @@ class DenseColumns(NamedTuple):
 
     def fetch(self, i: int) -> None:
         prefetch(self.values[i % len(self.shift)], i)
+
+    def locate(self, i: int) -> None:
+        pass
 
     def copy_row(self, i: int, factor: float, out: np.ndarray) -> None:
         for j in range(len(self.shift)):
@@ -156,21 +172,22 @@ class SparseRows(NamedTuple):
 
     def scores(self, start: int, w: np.ndarray, z: np.ndarray) -> None:
         for i in range(len(z)):
-            z[i] = dot_row(self, start + i, w)
+            z[i] = _sparse_dot(self, start + i, w, _SPARSE_AHEAD)
 
     def pull(self, start: int, u: np.ndarray, g: np.ndarray) -> None:
         for i in range(len(u)):
             if u[i] != 0.0:
-                add_row(self, start + i, u[i], g)
+                _sparse_add(self, start + i, u[i], g, _SPARSE_AHEAD, False)
 
     def add_squares(self, start: int, s: np.ndarray, out: np.ndarray) -> None:
-        _square_entries(self, start, s, out)
+        for i in range(len(s)):
+            _sparse_add(self, start + i, s[i], out, _SPARSE_AHEAD, True)
 
     def dot_row(self, i: int, w: np.ndarray) -> float:
-        return _dot_entries(self, i, w)
+        return _sparse_dot(self, i, w, 0)
 
     def add_row(self, i: int, amount: float, w: np.ndarray) -> None:
-        _add_entries(self, i, amount, w)
+        _sparse_add(self, i, amount, w, 0, False)
 
     def line(self, i: int) -> tuple[int, int]:
         return uint64(self.indptr[i]), uint64(self.indptr[i + 1])
@@ -180,37 +197,58 @@ class SparseRows(NamedTuple):
 
     def fetch(self, i: int) -> None:
         start = np.int64(self.indptr[i])
-        for position in range(start, min(np.int64(self.indptr[i + 1]), start + 256), 8):
+        for position in range(start, min(np.int64(self.indptr[i + 1]), start + _AHEAD) + LANES, 2 * LANES):
             prefetch(self.data, position)
+            prefetch(self.data, position + LANES)
             prefetch(self.indices, position)
 
-
-@inline
-def _dot_entries(storage: Any, i: int, w: np.ndarray) -> float:
-    score = 0.0
-    start, stop = line(storage, i)
-    for position in range(start, stop):
-        j, value = entry(storage, i, position)
-        score += value * w[j]
-    return score
+    def locate(self, i: int) -> None:
+        prefetch(self.indptr, i)
 
 
 @inline
-def _add_entries(storage: Any, i: int, amount: float, w: np.ndarray) -> None:
-    start, stop = line(storage, i)
-    for position in range(start, stop):
-        j, value = entry(storage, i, position)
-        w[j] += amount * value
+def _four_entries(storage: SparseRows, position: int, ahead: int) -> tuple:
+    """Taken one by one, they would be left to the processor's gather instruction, which is slower."""
+    if ahead:
+        prefetch(storage.data, np.int64(position) + ahead)
+        prefetch(storage.indices, np.int64(position) + ahead)
+    return (
+        entry(storage, 0, position),
+        entry(storage, 0, position + uint64(1)),
+        entry(storage, 0, position + uint64(2)),
+        entry(storage, 0, position + uint64(3)),
+    )
+
+
+@ordered_inline
+def _sparse_dot(storage: SparseRows, i: int, w: np.ndarray, ahead: int) -> float:
+    position, stop = line(storage, i)
+    z0 = z1 = z2 = z3 = 0.0
+    while position + uint64(4) <= stop:
+        (j0, x0), (j1, x1), (j2, x2), (j3, x3) = _four_entries(storage, position, ahead)
+        z0, z1, z2, z3 = z0 + x0 * w[j0], z1 + x1 * w[j1], z2 + x2 * w[j2], z3 + x3 * w[j3]
+        position += uint64(4)
+    for rest in range(position, stop):
+        j, x = entry(storage, i, rest)
+        z0 += x * w[j]
+    return (z0 + z1) + (z2 + z3)
 
 
 @inline
-def _square_entries(storage: Any, start: int, s: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(s)):
-        weight = s[i]
-        first, stop = line(storage, start + i)
-        for position in range(first, stop):
-            j, value = entry(storage, start + i, position)
-            out[j] += weight * value * value
+def _sparse_add(storage: SparseRows, i: int, amount: float, w: np.ndarray, ahead: int, squared: bool) -> None:
+    position, stop = line(storage, i)
+    while position + uint64(4) <= stop:
+        (j0, x0), (j1, x1), (j2, x2), (j3, x3) = _four_entries(storage, position, ahead)
+        if squared:
+            x0, x1, x2, x3 = x0 * x0, x1 * x1, x2 * x2, x3 * x3
+        w[j0] += amount * x0
+        w[j1] += amount * x1
+        w[j2] += amount * x2
+        w[j3] += amount * x3
+        position += uint64(4)
+    for rest in range(position, stop):
+        j, x = entry(storage, i, rest)
+        w[j] += amount * x * x if squared else amount * x
 
 
 @kernel
@@ -242,18 +280,6 @@ def scale_rows(
 def square_rows(storage: Any, start: int, weights: np.ndarray, out: np.ndarray) -> None:
     """Add each column's weighted sum of squares."""
     add_squares(storage, start, weights, out)
-
-
-@kernel
-def has_repeats(storage: Any, n_rows: int, n_columns: int) -> bool:
-    last_seen, found = np.full(n_columns, -1), False
-    for i in range(n_rows):
-        start, stop = line(storage, i)
-        for position in range(start, stop):
-            j, _ = entry(storage, i, position)
-            found |= last_seen[j] == i
-            last_seen[j] = i
-    return found
 
 
 @kernel

@@ -48,6 +48,11 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     return register_jitable(**_INLINE_OPTIONS)(function)
 
 
+def ordered_inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`inline`, with sums kept in the order written, and so out of vector lanes."""
+    return register_jitable(**{**_INLINE_OPTIONS, "fastmath": {"contract"}})(function)
+
+
 def method(name: str) -> Callable[..., Any]:
     """Let kernels call the method `name` of any named tuple, as `method(name)(owner, ...)`.
 

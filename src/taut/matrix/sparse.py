@@ -1,6 +1,7 @@
 """Sparse X, held by rows."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.sparse import csr_array, vstack
 
 from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, read_only
 from taut.matrix.caching import cached_property
-from taut.matrix.parallel import spread
+from taut.matrix.parallel import spread, thread_count
 
 # Shifting a sparse matrix copies it, so only columns that would lose many digits are shifted.
 _FAR_SPREADS = 100.0
@@ -73,26 +74,58 @@ class Sparse(Matrix):
 
     @cached_property
     def occupied(self) -> tuple[np.ndarray, Matrix] | None:
-        values, used = self.values, np.zeros(self.n_columns, bool)
         if self.n_columns < max(self.entries // 10, _FEW_COLUMNS):
             return None
-        used[values.indices] = True
-        columns = np.flatnonzero(used)
+        values = self.values
+        columns, indices = self._renumbered()
         if not 0 < len(columns) < 0.75 * self.n_columns:
             return None
-        places = np.empty(self.n_columns, values.indices.dtype)
-        places[columns] = np.arange(len(columns))
-        narrow = csr_array((values.data, places[values.indices], values.indptr), (self.n_rows, len(columns)))
+        narrow = csr_array((values.data[: self.entries], indices, values.indptr), (self.n_rows, len(columns)))
         matrix = Sparse(narrow, self.shift[columns], self.intercept, self.compiled)
         matrix.occupied = None
         return columns, matrix
+
+    def _renumbered(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that have entries, and each entry's place among them.
+
+        In the order of first use, a row's rare columns lie together and the common ones share the cache.
+        """
+        indices = self.values.indices[: self.entries]
+        ranks = np.zeros(self.n_columns, indices.dtype)
+        if not self.compiled:
+            ranks[indices] = 1
+            return np.flatnonzero(ranks), (ranks.cumsum(dtype=ranks.dtype) - 1)[indices]
+        from taut.matrix.sparse_steps import renumber
+
+        columns, places = np.empty(self.n_columns + 1, np.intp), np.empty_like(indices)
+        return columns[: renumber(self.by_rows().indices[: self.entries], ranks, columns, places)], places
+
+    def _shares(self) -> list[tuple[int, int]]:
+        """A range of rows for each thread."""
+        count = min(thread_count(), self.entries // max(4 * self.n_columns, 1 << 17) + 1)
+        return list(pairwise(self.n_rows * share // count for share in range(count + 1)))
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
         return self._transpose.by_rows(), columns
 
     @cached_property
     def _transpose(self) -> "Sparse":
-        return Sparse(self.values.T.tocsr(), np.zeros(self.n_rows), intercept=False, compiled=self.compiled)
+        values = self._dealt_to_columns() if self.compiled else self.values.T.tocsr()
+        return Sparse(values, np.zeros(self.n_rows), intercept=False, compiled=self.compiled)
+
+    def _dealt_to_columns(self) -> csr_array:
+        """SciPy's transposition waits for memory at each entry, on one thread."""
+        from taut.matrix.sparse_steps import count_entries, deal_entries
+
+        storage, shares, index = self.by_rows(), self._shares(), self.values.indptr.dtype
+        counts = np.zeros((len(shares), self.n_columns), index)
+        spread(lambda k: count_entries(storage, *shares[k], counts[k]), range(len(shares)))
+        indptr = np.zeros(self.n_columns + 1, index)
+        np.cumsum(counts.sum(axis=0), out=indptr[1:])
+        places = indptr[:-1] + counts.cumsum(axis=0, dtype=index) - counts
+        data, rows = np.empty(self.entries, self.values.dtype), np.empty(self.entries, index)
+        spread(lambda k: deal_entries(storage, *shares[k], places[k], data, rows), range(len(shares)))
+        return csr_array((data, rows, indptr), (self.n_columns, self.n_rows))
 
     def by_rows(self) -> Any:
         return self._storage
@@ -114,11 +147,24 @@ class Sparse(Matrix):
             part.indices[part.data != 0.0],
             np.log(np.abs(part.data[part.data != 0.0]), dtype=np.float64),
         )
-        counts = np.bincount(columns, minlength=self.width)
-        unmet = 1e4 * np.exp(logs.mean()) if len(logs) else np.inf
-        sizes = np.where(counts > 0, np.exp(np.bincount(columns, logs, self.width) / counts), unmet)
+        met, places, counts = np.unique(columns, return_inverse=True, return_counts=True)
+        sizes = np.full(self.width, 1e4 * np.exp(logs.mean()) if len(logs) else np.inf)
+        sizes[met] = np.exp(np.bincount(places, logs) / counts)
         sizes[self.n_columns :] = 1.0
         return sizes
+
+    def row_norms(self, by_column: np.ndarray) -> np.ndarray:
+        if self.compiled and (by_column == by_column[0]).all():
+            return by_column[0] * self._square_lengths
+        return super().row_norms(by_column)
+
+    @cached_property
+    def _square_lengths(self) -> np.ndarray:
+        from taut.matrix.sparse_steps import square_lengths
+
+        lengths = np.empty(self.n_rows)
+        spread(lambda rows: square_lengths(self.by_rows(), *rows, lengths), self._shares())
+        return lengths
 
     def row_products(self, by_column: np.ndarray) -> np.ndarray:
         transposed = (self.values * by_column[None]).T.tocsr()
@@ -222,9 +268,12 @@ def _shifted(values: csr_array, shift: np.ndarray) -> csr_array:
 def _without_repeats(values: csr_array, compiled: bool) -> csr_array:
     """Repeated entries mean their sum, which their squares would not respect."""
     if compiled:  # Rows are often merely unsorted, and sorting them would cost more than many fits.
-        from taut.matrix.accessors import has_repeats
+        from taut.matrix.sparse_steps import has_repeats
 
-        if not has_repeats(Sparse(values, np.zeros(0), False, True).by_rows(), *values.shape):
+        matrix = Sparse(values, np.zeros(0), False, True)
+        if not any(
+            spread(lambda rows: has_repeats(matrix.by_rows(), *rows, matrix.n_columns), matrix._shares())
+        ):
             return values
     values = values.copy()
     values.sum_duplicates()

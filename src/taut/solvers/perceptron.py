@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taut.matrix import Matrix
-from taut.matrix.accessors import add_row, dot_row, fetch
+from taut.matrix.accessors import add_row, dot_row, fetch, locate
 from taut.matrix.jit import lean_kernel
 from taut.matrix.lanes import prefetch
 from taut.matrix.parallel import stop_if_cancelled
@@ -33,9 +33,9 @@ def _visit(
     for turn in range(len(order)):
         i = order[turn]
         coming = order[min(turn + _LOOK_AHEAD, len(order) - 1)]
-        if coming != i + _LOOK_AHEAD or len(theta[0]) < 1000:  # Sparse rows in order come by themselves.
-            fetch(storage, coming)
-            prefetch(codes, coming)
+        locate(storage, order[min(turn + 2 * _LOOK_AHEAD, len(order) - 1)])
+        fetch(storage, coming)
+        prefetch(codes, coming)
         if len(theta) == 1:
             own, rival, sign = 0, -1, 2.0 * codes[i] - 1.0
             margin = sign * (dot_row(storage, i, theta[0]) + theta[0, -1])

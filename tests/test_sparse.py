@@ -1,0 +1,58 @@
+"""The compiled loops over sparse rows, against SciPy."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from taut.matrix.parallel import using_threads
+from taut.matrix.sparse import Sparse
+
+
+def ragged(seed, n_rows, n_columns, dtype=np.float64):
+    """Rows of every short length, some empty, with their columns in no order."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(0, 30, n_rows)
+    starts, strides = rng.integers(n_columns, size=n_rows), rng.integers(1, n_columns // 30, n_rows)
+    indices = np.concatenate(
+        [
+            (start + stride * np.arange(k)) % n_columns
+            for start, stride, k in zip(starts, strides, lengths, strict=True)
+        ]
+    )
+    data, indptr = rng.normal(size=len(indices)).astype(dtype), np.append(0, lengths.cumsum())
+    return sparse.csr_array((data, indices.astype(np.int32), indptr.astype(np.int32)), (n_rows, n_columns))
+
+
+@pytest.mark.parametrize(("n_jobs", "dtype"), [(1, np.float64), (3, np.float64), (2, np.float32)])
+def test_products_and_columns_match_scipy(n_jobs, dtype):
+    X, rng = ragged(0, 20_000, 700, dtype), np.random.default_rng(1)
+    exact, w, u = X.astype(np.float64), rng.normal(size=700), rng.normal(size=20_000)
+    with using_threads(n_jobs):
+        matrix = Sparse.of(X, None, compiled=True)
+        np.testing.assert_allclose(matrix.scores(w[None])[0], exact @ w, atol=1e-12)
+        np.testing.assert_allclose(matrix.pull(u[None])[0], u @ exact, atol=1e-11)
+        np.testing.assert_allclose(matrix.scales**2, exact.power(2).mean(axis=0), rtol=1e-12)
+        for by_column in (np.full(700, 3.0), w * w):
+            np.testing.assert_allclose(matrix.row_norms(by_column), exact.power(2) @ by_column, rtol=1e-12)
+        columns, expected = matrix.by_columns(np.arange(700))[0], X.tocsc()
+    for name in ("data", "indices", "indptr"):
+        np.testing.assert_array_equal(getattr(columns, name), getattr(expected, name))
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_empty_columns_are_left_out(compiled):
+    X = ragged(2, 500, 40_000)
+    columns, narrow = Sparse.of(X, None, compiled).occupied
+    np.testing.assert_array_equal(np.sort(columns), np.unique(X.indices))
+    assert (narrow.values != X[:, columns]).nnz == 0
+
+
+@pytest.mark.parametrize("row", [0, 19_999])
+def test_a_repeated_entry_is_summed_whichever_thread_meets_it(row):
+    X = ragged(3, 20_000, 700)
+    start = X.indptr[row]
+    assert X.indptr[row + 1] > start + 1
+    X.indices[start + 1] = X.indices[start]
+    with using_threads(2):
+        norms = Sparse.of(X, None, compiled=True).row_norms(np.ones(700))
+    assert norms[row] == pytest.approx(np.square(X[[row]].toarray()).sum())
