@@ -4,9 +4,11 @@ import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import fields
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg.blas import dnrm2
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import column_or_1d
@@ -332,11 +334,8 @@ class LinearClassifier(Classifier):
 
     def _boundary_norms(self) -> np.ndarray:
         coef = self.coef_
-        if self._pairs() is None:
-            return np.hypot.reduce(coef, axis=1)
-        return np.concatenate(
-            [np.hypot.reduce(coef[first + 1 :] - coef[first], axis=1) for first in range(len(coef))]
-        )
+        normals = coef if self._pairs() is None else (later - first for first, later in combinations(coef, 2))
+        return np.array([dnrm2(normal) for normal in normals])  # It neither overflows nor underflows.
 
     @by_partitions
     def signed_distance(self, X: Any) -> np.ndarray:

@@ -127,9 +127,11 @@ class Problem:
 
         The few columns that would add most are left out, since dual ascent holds them back.
         """
-        held = self.l2 > 0.0
-        shares = np.sort(self.scales[held] ** 2 / self.l2[held])
-        return float(shares[: -_FEW if len(shares) > 2 * _FEW else None].sum()) * self.mass / self.live_rows
+        shares = (self.scales**2 / self.l2)[self.l2 > 0.0]
+        if len(shares) > 2 * _FEW:
+            shares.partition(-_FEW)
+            shares = shares[:-_FEW]
+        return float(shares.sum()) * self.mass / self.live_rows
 
     @cached_property
     def uneven(self) -> bool:

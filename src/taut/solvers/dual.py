@@ -15,7 +15,7 @@ from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower
 from taut.objective.kinks import measure
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
-from taut.solvers.dual_steps import State, ascend_blocks, ascend_rows, step_rule
+from taut.solvers.dual_steps import ROW, State, ascend_blocks, ascend_rows, shuffle_urgent, step_rule
 from taut.solvers.effort import Effort, NotFinite, Solution
 
 # The share of a row's norm that the intercept is given.
@@ -23,8 +23,8 @@ _INTERCEPT_SHARE, _INTERCEPT_GIVE = 0.02, 30.0
 # No column is given more than this share of what all but the largest few have together.
 _COLUMN_SHARE, _MANY_COLUMNS = 0.1, 100
 _LONGEST_WAIT = 32  # Epochs between visits to a row.
-_URGENT = 1.0  # The share of the mean gap that earns a row a visit in every epoch.
-_FADE = 0.02  # What a visit leaves of a row's earlier claim.
+_URGENT = 2.0  # The multiple of the mean gap that earns a row a visit in every epoch.
+_CAUTIOUS_EPOCHS = 8  # Steps grow bolder over these, since overshooting would only slow an easy problem.
 _QUICK = 0.15  # While an epoch leaves less than this of the gap, no row is passed over.
 _ROUGH_TOL = 2e-3
 _OVERHEAD = 0.02  # Of an epoch, however few rows are awake.
@@ -40,31 +40,31 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
     """Stop at `tol`, or once that looks to need more than `epochs`."""
     if (progress := _resumed(problem, start)) is None:
         state = _initial_state(problem)
-        progress = _Progress(problem, state, np.zeros_like(state.theta))
+        progress = _Progress(problem, state, np.zeros(state.theta.shape))
     _, state, centre = progress
-    ties = 1.0 - state.leeway * np.append(problem.l2[: problem.matrix.n_columns], 0.0)  # To the centre.
-    tied = np.flatnonzero(ties > 1e-9)
-    rng, live = np.random.default_rng(0), np.flatnonzero(state.weights)
+    tied, ties = _ties(problem, state.leeway)
+    rows, live, order = state.rows, problem.live_rows, np.empty(len(state.rows), np.int64)
     best = Solution(problem.zeros(), math.inf)
     history: list[float] = []
     falls: list[float] = []  # The gaps themselves: on the way to an exact fit the objective falls with them.
     certified_at = math.inf
-    spent, awake, urgency = 0.0, live, np.zeros(len(state.gaps))
-    bar = goal = tol if effort.proof else max(tol, _ROUGH_TOL * min(10 * state.theta.size / len(live), 1.0))
+    spent, least = 0.0, -math.inf
+    bar = goal = tol if effort.proof else max(tol, _ROUGH_TOL * min(10 * state.theta.size / live, 1.0))
     while True:
-        _epoch(problem, state, rng.permutation(awake))
-        effort.spend(problem, len(awake) / len(live) + _OVERHEAD)
-        spent += len(awake) / len(live) + _OVERHEAD
-        theta, gap = state.theta[: problem.matrix.width].T, float(state.gaps.sum())
-        if 4 * len(awake) > len(live):
-            objective = float(state.values.sum()) + problem.penalty(theta) + problem.constant
+        awake = shuffle_urgent(rows, least, len(history), order)
+        _epoch(problem, state, order[:awake], min(len(history) / _CAUTIOUS_EPOCHS, 1.0))
+        effort.spend(problem, awake / live + _OVERHEAD)
+        spent += awake / live + _OVERHEAD
+        theta, gap = state.theta[: problem.matrix.width].T, float(rows["gap"].sum())
+        if 4 * awake > live:
+            objective = float(rows["value"].sum()) + problem.penalty(theta) + problem.constant
             objective += 0.0 if problem.tilt is None else float(np.vdot(problem.tilt, theta))
         falls.append(gap)
         history.append(gap / objective if objective > 0.0 else 1.0)
         # The gaps were met during the epoch, so by its end half an epoch's progress has been added.
         pace = history[-1] / history[-2] if len(history) > 1 and history[-2] > history[-1] else 1.0
         expected = history[-1] * math.sqrt(pace)
-        fresh = 2 * len(awake) > len(live)
+        fresh = 2 * awake > live
         if expected <= bar and fresh and not effort.proof:
             return Solution(theta.copy(), objective, objective, progress=progress)
         last = effort.exhausted or _too_slow(falls, history[-1], spent, goal, epochs)
@@ -76,11 +76,10 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
             bar, certified_at = 0.7 * expected * max(tol / best.gap, 0.1), spent
         drift = state.theta[tied] - centre[tied]
         centre[tied] += drift
-        state.theta[tied] += ties[tied, None] * drift
+        state.theta[tied] += ties * drift
         # Rows are visited about as often as their share of the gap deserves: all of them every so often.
-        urgency[awake] = np.maximum(
-            state.gaps[awake], _FADE * urgency[awake] if len(history) > 1 else gap / len(live)
-        )
+        if len(history) == 1:
+            rows["urgency"] = np.maximum(rows["gap"], gap / live)
         wait = len(history) & -len(history)
         everyone = (
             wait >= _LONGEST_WAIT
@@ -88,7 +87,16 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
             or pace < _QUICK
             or len(history) == 1
         )
-        awake = live if everyone else np.flatnonzero(urgency > _URGENT * gap / (len(live) * wait))
+        least = -math.inf if everyone else _URGENT * gap / (live * wait)
+
+
+def _ties(problem: Problem, leeway: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that are tied to a centre, and that tie's share of their penalty."""
+    own = leeway.copy()
+    own[:-1] *= problem.l2[: len(own) - 1]
+    own[-1] = 0.0
+    tied = np.flatnonzero(own < 1.0 - 1e-9)
+    return tied, 1.0 - own[tied, None]
 
 
 def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
@@ -102,9 +110,9 @@ def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
     state = earlier.state
     state.multipliers[:] *= fraction
     state.leeway[:] /= fraction
-    state.norms[:] /= fraction
+    state.rows["norm"] /= fraction
     if problem.matrix.intercept:
-        leeway = _intercept_leeway(problem, state.norms)
+        leeway = _intercept_leeway(problem, state.rows["norm"])
         earlier.centre[-1] = (
             state.theta[-1] - (state.theta[-1] - earlier.centre[-1]) * leeway / state.leeway[-1]
         )
@@ -123,7 +131,7 @@ def _too_slow(gaps: list[float], share: float, spent: float, tol: float, epochs:
     return 0.5 * spent * math.log(share / max(tol, 1e-15)) > 2.0 * fall * epochs + 1e-9
 
 
-def _epoch(problem: Problem, state: State, order: np.ndarray) -> None:
+def _epoch(problem: Problem, state: State, order: np.ndarray, boldness: float) -> None:
     visit = ascend_blocks
     if problem.outputs == 1:
         visit, state = (
@@ -134,17 +142,23 @@ def _epoch(problem: Problem, state: State, order: np.ndarray) -> None:
     chunk = problem.matrix.sweep_rows() // problem.outputs + 1
     for first in range(0, len(order), chunk):
         stop_if_cancelled()
-        visit(storage, rule, state, order[first : first + chunk])
+        visit(storage, rule, state, order[first : first + chunk], boldness)
 
 
 def _leeway(problem: Problem) -> np.ndarray:
-    """1/l2, but less for a column that would then outweigh the many, as an unpenalised one always would."""
+    """1/l2, but less for a column that would then outweigh the many, as an unpenalised one always would.
+
+    The last place is left for the intercept.
+    """
     n_features = problem.matrix.n_columns
-    squares, leeway = problem.scales[:n_features] ** 2, 1.0 / problem.l2[:n_features]
-    shares = np.where(squares > 0.0, squares * leeway, 0.0)
+    scales, leeway = problem.scales[:n_features], np.append(problem.l2[:n_features], np.inf)
+    np.reciprocal(leeway, out=leeway)
     many = problem.reach * problem.live_rows / problem.mass
     most = (_COLUMN_SHARE if n_features > _MANY_COLUMNS else 1.0) * many or problem.live_rows / n_features
-    return np.where(shares > most, most / squares, np.where(leeway < np.inf, leeway, 0.0))
+    heavy = np.flatnonzero(~(scales * scales * leeway[:-1] <= most))
+    squares = scales[heavy] ** 2
+    leeway[heavy] = np.where(squares > 0.0, most / squares, 0.0)
+    return leeway
 
 
 def _intercept_leeway(problem: Problem, norms: np.ndarray) -> float:
@@ -162,8 +176,7 @@ def _intercept_leeway(problem: Problem, norms: np.ndarray) -> float:
 
 def _initial_state(problem: Problem) -> State:
     matrix = problem.matrix
-    weights = problem.unit * (np.ones(matrix.n_rows) if problem.weights is None else problem.weights)
-    leeway = np.append(_leeway(problem), 0.0)
+    leeway = _leeway(problem)
     norms = matrix.row_norms(leeway[:-1])
     if not math.isfinite(norms.sum()):
         raise NotFinite
@@ -171,11 +184,11 @@ def _initial_state(problem: Problem) -> State:
     multipliers, theta = np.zeros((matrix.n_rows, problem.outputs)), np.zeros((len(leeway), problem.outputs))
     if problem.tilt is not None:
         theta[: matrix.width] = -leeway[: matrix.width, None] * problem.tilt.T
-    uniform, targets = bool((leeway[:-1] == leeway[0]).all()), problem.targets[0].astype(np.float64)
-    gaps, values = np.zeros((2, matrix.n_rows))
-    return State(
-        theta, leeway, uniform, multipliers, targets, weights, norms, gaps, values, np.empty(problem.outputs)
-    )
+    rows = np.zeros(matrix.n_rows, ROW)
+    rows["target"], rows["norm"] = problem.targets[0], norms
+    rows["weight"] = problem.unit * (1.0 if problem.weights is None else problem.weights)
+    uniform = bool((leeway[:-1] == leeway[0]).all())
+    return State(theta, leeway, uniform, multipliers, rows, np.empty(problem.outputs))
 
 
 def _certify(problem: Problem, state: State, theta: np.ndarray) -> Solution:

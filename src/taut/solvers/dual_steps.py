@@ -2,31 +2,51 @@
 
 A step moves one row's multipliers u to raise u·z − conjugate(u) − q‖u − u₀‖²/2, where q is how far a unit of
 u moves the row's own scores. It also returns the row's loss and about its share of the duality gap.
+A `push` moves u₀, which gives a piecewise loss momentum.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import uint64
 
-from taut.matrix.accessors import add_row, dot_row, entry, fetch, line
+from taut.matrix.accessors import add_row, dot_row, entry, fetch, line, locate
 from taut.matrix.jit import inline, lean_kernel, method
 from taut.matrix.lanes import prefetch
 from taut.objective.compiled import evaluate
 from taut.objective.losses import Logistic, Loss, Piecewise, Softmax, WestonWatkins, exp_negative
 
 step = method("step")
-_LOOK_AHEAD = 3
+_LOOK_AHEAD = 6
+# At full boldness a step goes this much further, and repeats this share of the row's last one. Ascent is sure
+# to converge while the momentum is below (1 − overshoot)/2.
+_OVERSHOOT, _MOMENTUM = 0.25, 0.17
+_FADE = 0.3  # What a visit then leaves of a row's earlier urgency.
+
+# All that a visit needs of a row but its entries and multipliers, side by side for the cache's sake.
+ROW = np.dtype(
+    [
+        ("target", float),
+        ("weight", float),
+        ("norm", float),  # Σ leeway·x².
+        ("gap", float),  # Its share of the duality gap when it was last visited.
+        ("value", float),  # And of the objective.
+        ("urgency", float),
+        ("change", float),  # Of its multiplier, then.
+    ],
+    align=True,
+)
 
 
 class _PiecewiseStep(NamedTuple):
     loss: Piecewise
 
-    def step(self, y: float, z: float, u: float, q: float) -> tuple[float, float, float]:
+    def step(self, y: float, z: float, u: float, q: float, push: float) -> tuple[float, float, float]:
         loss = self.loss
         sign = -y if loss.margin else 1.0
         error, held = sign * (z - y), sign * u
-        moved = min(max((error + q * held) / (q + loss.width), loss.low), loss.high)
+        moved = min(max((error + q * (held + sign * push)) / (q + loss.width), loss.low), loss.high)
         value, gap = _value_and_gap(loss, error, held, max(abs(held), abs(moved)))
         return sign * moved - u, value, gap
 
@@ -34,7 +54,7 @@ class _PiecewiseStep(NamedTuple):
 class _LogisticStep(NamedTuple):
     loss: Logistic
 
-    def step(self, y: float, z: float, u: float, q: float) -> tuple[float, float, float]:
+    def step(self, y: float, z: float, u: float, q: float, push: float) -> tuple[float, float, float]:
         value, slope, curvature = evaluate(self.loss, y, z)
         # The largest curvature between u and the derivative makes the step safe without an inner search.
         crosses = (abs(u) - 0.5) * (abs(slope) - 0.5) < 0.0
@@ -123,36 +143,57 @@ class State(NamedTuple):
     leeway: np.ndarray
     uniform: bool  # Whether every feature has the same leeway, which spares a load for each entry.
     multipliers: np.ndarray  # Rows × outputs.
-    targets: np.ndarray
-    weights: np.ndarray
-    norms: np.ndarray  # Σ leeway·x² for each row.
-    gaps: np.ndarray  # Each row's share of the duality gap when it was last visited.
-    values: np.ndarray  # And of the objective.
+    rows: np.ndarray  # Of ROW.
     scratch: np.ndarray  # One for each output.
+
+
+@lean_kernel
+def shuffle_urgent(rows: np.ndarray, least: float, seed: int, out: np.ndarray) -> int:
+    """Put the live rows that are more urgent than `least` into `out`, in a random order, and count them."""
+    count, draw = 0, uint64(seed)
+    for i in range(len(rows)):
+        out[count] = i
+        count += (rows[i].weight > 0.0) & (not rows[i].urgency <= least)
+    for last in range(1, count):
+        draw = draw * uint64(6364136223846793005) + uint64(1442695040888963407)  # Knuth's generator.
+        other = ((draw >> uint64(32)) * uint64(last + 1)) >> uint64(32)
+        out[last], out[other] = out[other], out[last]
+    return count
 
 
 @inline
 def _look_ahead(storage: Any, state: State, order: np.ndarray, turn: int) -> None:
+    locate(storage, order[min(turn + 2 * _LOOK_AHEAD, len(order) - 1)])
     i = order[min(turn + _LOOK_AHEAD, len(order) - 1)]
     fetch(storage, i)
     prefetch(state.multipliers, i * len(state.scratch))
-    prefetch(state.targets, i)
-    prefetch(state.weights, i)
-    prefetch(state.norms, i)
-    prefetch(state.gaps, i)
-    prefetch(state.values, i)
+    prefetch(state.rows, i)
+    prefetch(state.rows, i + 1)
+
+
+@inline
+def _stiffness(row: Any, intercept_leeway: float, boldness: float) -> float:
+    return row.weight * (row.norm + intercept_leeway) / (1.0 + _OVERSHOOT * boldness) + 1e-300
+
+
+@inline
+def _record(row: Any, value: float, gap: float, boldness: float) -> None:
+    row.value, row.gap = row.weight * value, row.weight * gap
+    row.urgency = max(row.gap, _FADE * max(boldness, 0.1) * row.urgency)
 
 
 @lean_kernel
-def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray) -> None:
+def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray, boldness: float) -> None:
     """Visit rows that have one output, with θ and u flat."""
     w, u, leeway = state.theta, state.multipliers, state.leeway
     for turn in range(len(order)):
-        i, weight = order[turn], state.weights[order[turn]]
+        i = order[turn]
+        row, weight = state.rows[i], state.rows[i].weight
         _look_ahead(storage, state, order, turn)
-        q = weight * (state.norms[i] + leeway[-1]) + 1e-300
-        change, row_value, row_gap = step(rule, state.targets[i], dot_row(storage, i, w) + w[-1], u[i], q)
-        state.values[i], state.gaps[i] = weight * row_value, weight * row_gap
+        score, q = dot_row(storage, i, w) + w[-1], _stiffness(row, leeway[-1], boldness)
+        change, value, gap = step(rule, row.target, score, u[i], q, _MOMENTUM * boldness * row.change)
+        _record(row, value, gap, boldness)
+        row.change = change
         if change == 0.0:
             continue
         u[i] += change
@@ -167,11 +208,12 @@ def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray) -> Non
 
 
 @lean_kernel
-def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray) -> None:
+def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray, boldness: float) -> None:
     """Visit rows that have an output for each class."""
     theta, leeway, z, count = state.theta, state.leeway, state.scratch, state.theta.shape[1]
     for turn in range(len(order)):
-        i, weight = order[turn], state.weights[order[turn]]
+        i = order[turn]
+        row, weight = state.rows[i], state.rows[i].weight
         _look_ahead(storage, state, order, turn)
         start, stop = line(storage, i)
         for position in range(start, stop):
@@ -183,10 +225,8 @@ def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray) -> N
             for k in range(count):
                 z[k] += x * theta[j, k]
         u = state.multipliers[i]
-        row_value, row_gap = step(
-            rule, int(state.targets[i]), z, u, weight * (state.norms[i] + leeway[-1]) + 1e-300
-        )
-        state.values[i], state.gaps[i] = weight * row_value, weight * row_gap
+        value, gap = step(rule, int(row.target), z, u, _stiffness(row, leeway[-1], boldness))
+        _record(row, value, gap, boldness)
         moved = False
         for k in range(count):
             moved |= z[k] != 0.0
