@@ -143,6 +143,8 @@ for loss in ("logistic", "hinge", "squared_hinge"):
     taut.LinearClassifier(loss, alpha="auto").fit(X, X[:, :3].argmax(axis=1))
 for loss in ("squared", "huber", "quantile"):
     taut.LinearRegressor(loss).fit(X, X[:, 0] ** 3)
+    taut.LinearRegressor(loss, alpha="auto", l1_ratio=1.0).fit(X, X[:, 0] ** 3)
+taut.LinearClassifier(alpha=0.01, l1_ratio=1.0).fit(X, X[:, 0] ** 3 > X[:, 1])
 print("numba" in sys.modules)"""
     assert run(code) == "False"
 

@@ -21,6 +21,7 @@ from taut.solvers.moments import solve_from_moments
 from taut.solvers.overlap import refuse_overlap
 from taut.solvers.small import solve_small
 from taut.solvers.smooth import TooSharp, solve_smooth
+from taut.solvers.systems import LARGEST_ORDER, suits_rows
 from taut.solvers.wide import solve_on_row_span
 
 # Problems of at most this many rows × columns × outputs are solved to machine precision.
@@ -28,8 +29,6 @@ POLISHED_SIZE = 50_000
 # Epochs of dual ascent that L-BFGS would be expected to beat.
 _DUAL_EPOCHS = 150
 _TRIAL_EPOCHS = 100
-# Ascent can crawl on dense rows, so for them a larger Newton system is worth its memory.
-_LARGEST_DENSE_ORDER = 10_000
 # A penalty is weak if a row's reach times the curvature is above the first, and strong if all rows' together
 # are below the second. L-BFGS then needs only a few passes.
 _WEAK, _STRONG = 200.0, 5.0
@@ -46,10 +45,9 @@ def solve(
     if problem.tilt is None and problem.matrix.occupied:
         return _without_empty_columns(problem, start, tol, effort, polish)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
-    shape = _Shape.of(problem)
-    small = polish and start is None and not (shape.kinked or problem.matrix.compiled)
-    if small and (found := solve_small(problem, effort)):
+    if found := solve_small(problem, start, effort, polish or is_polished(problem)):
         return found
+    shape = _Shape.of(problem)
     solve_reduced = partial(_solve_reduced, tol=tol, effort=effort, polish=polish)
 
     if (
@@ -88,7 +86,8 @@ def _suits_interior_point(problem: Problem) -> bool:
     if not problem.quadratic:
         return term_of(problem.loss) is not None
     # Only the route for least squares gives the least norm, or serves several outputs.
-    return is_polished(problem) and problem.outputs == 1 and not (problem.scattered or problem.free.all())
+    may_crawl = is_polished(problem) or (problem.l1 is not None and problem.live_rows <= problem.matrix.width)
+    return may_crawl and problem.outputs == 1 and not (problem.scattered or problem.free.all())
 
 
 def _as_huber(problem: Problem) -> Problem:
@@ -110,7 +109,8 @@ class _Shape(NamedTuple):
         penalised = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
         wide = problem.l1 is None and penalised > max(2 * problem.live_rows, 100)
         wide = wide and not (tilted or problem.scattered)
-        order = problem.outputs * (problem.live_rows if wide else matrix.width)
+        by_rows = wide or (problem.l1 is not None and suits_rows(problem, matrix.width) and not problem.scattered)
+        order = problem.outputs * (problem.live_rows if by_rows else matrix.width)
         return cls(term is not None and (term.width == 0.0 or tilted), bool(wide), order)
 
     @property
@@ -139,7 +139,8 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
     matrix, kinked, order = problem.matrix, shape.kinked, shape.order
     if problem.scattered or problem.l1 is not None or (problem.outputs > 1 and not problem.loss.joint):
         return 0
-    if kinked and order > (math.isqrt(LARGEST_HESSIAN) if matrix.sparse else _LARGEST_DENSE_ORDER):
+    # Ascent can crawl on dense rows, so for them a larger Newton system is worth its memory.
+    if kinked and order > (math.isqrt(LARGEST_HESSIAN) if matrix.sparse else LARGEST_ORDER):
         return math.inf
     # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
     if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper | _Remaining)):

@@ -1,0 +1,47 @@
+"""Small dense problems, where safeguards would cost more than the arithmetic, and compiling far more.
+
+Time here is the number of NumPy calls, which is why products are `dot` and LAPACK is called directly.
+At the first sign of trouble these methods give up, and the general route starts afresh.
+"""
+
+import math
+
+from taut.objective.losses import term_of
+from taut.objective.problem import Problem
+from taut.solvers.effort import Effort, Solution
+from taut.solvers.small.design import LARGEST_ORDER, Design
+from taut.solvers.small.newton import Newton
+from taut.solvers.small.vertex import find_vertex
+
+# Multiplications. Along a path, a dearer Hessian is better carried over, as the general route does.
+_CHEAP_HESSIAN = 1_000_000
+
+
+def solve_small(
+    problem: Problem, start: Solution | None, effort: Effort, few_entries: bool
+) -> Solution | None:
+    """The optimum to machine precision, or None."""
+    matrix, outputs = problem.matrix, problem.outputs
+    if matrix.sparse or matrix.compiled or problem.scattered or problem.tilt is not None:
+        return None
+    if effort.limit < 100 or (outputs > 1 and not problem.loss.joint):
+        return None
+    narrow = few_entries and outputs * matrix.width <= LARGEST_ORDER
+    # An L1 penalty leaves about as many coefficients as there are rows, at most.
+    if not (narrow or (problem.l1 is not None and problem.live_rows <= LARGEST_ORDER)):
+        return None
+    term = term_of(problem.loss)
+    smooth = term is None or term.width > 0.0
+    if (
+        smooth
+        and start
+        and problem.l1 is None
+        and matrix.entries * matrix.width * outputs**2 > _CHEAP_HESSIAN
+    ):
+        return None
+    design = Design(problem, effort)
+    if not design.is_determined():
+        return None
+    if smooth and (found := Newton(design).minimise(start)):
+        return found
+    return find_vertex(design) if narrow and term and term.high < math.inf else None

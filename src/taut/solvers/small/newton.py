@@ -1,0 +1,190 @@
+"""Newton's method for a small smooth problem, under any penalty."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from taut.objective.losses import term_of
+from taut.objective.problem import Problem
+from taut.solvers.effort import Solution
+from taut.solvers.small.design import LARGEST_ORDER, Design
+from taut.solvers.small.signs import lasso_step
+
+_MOST_PASSES, _MOST_CUTS = 30, 6
+# Decrements, as shares of the objective: below which the Hessian is kept; enough for a model that is only
+# to be scored, as one more step squares it; and enough for a proof.
+_SETTLED, _SCORED, _POLISHED = 1e-8, 1e-6, 1e-24
+# Under an L1 penalty the Hessian may be singular, and still the minimiser is found along its flat directions.
+_DAMPING = 1e-13
+# Features that a step on a wide problem weighs, beyond those in use.
+_CANDIDATES = 25
+
+
+class _Point(NamedTuple):
+    theta: np.ndarray
+    data_term: float
+    data_gradient: np.ndarray
+    slopes: np.ndarray
+    curvatures: np.ndarray
+    objective: float
+    gradient: np.ndarray  # Of everything but the L1 penalty.
+
+
+class _Progress(NamedTuple):
+    problem: Problem
+    point: _Point
+
+
+class Newton:
+    def __init__(self, design: Design) -> None:
+        self.design, self.problem = design, design.problem
+        self._passes = self._cuts = 0
+        self._hessian: np.ndarray | None = None  # Without an L1 penalty, its Cholesky factor.
+        self._wide = design.l1 is not None and (
+            len(design.columns) > max(2 * _CANDIDATES, self.problem.live_rows)
+            or len(design.l1) > LARGEST_ORDER
+        )
+
+    def minimise(self, start: Solution | None) -> Solution | None:
+        design, point = self.design, self._first_point(start)
+        # A logistic loss flattens as it falls, so whole steps fall short until the optimum is near.
+        stretches = term_of(self.problem.loss) is None
+        stretch = 1.5 if stretches and start is None else 1.0
+        enough = _POLISHED if design.effort.proof else _SCORED
+        while self._passes < _MOST_PASSES:
+            step, decrement = self._aim(point)
+            if step is None:
+                return None
+            if decrement <= enough * point.objective:
+                return self._conclude(point, step)
+            if decrement > _SETTLED * point.objective and not self.problem.quadratic:
+                self._hessian = None
+            moved = self._search(point, step, stretch if decrement > 1e-3 * point.objective else 1.0)
+            if moved is None:
+                return None
+            point = moved
+            if stretches and design.l1 is None:
+                stretch = min(
+                    max(1.0 + 2.0 * stretch * float(step.dot(point.gradient)) / decrement, 1.0), 2.5
+                )
+            else:
+                stretch = 1.0
+        return None
+
+    def _first_point(self, start: Solution | None) -> _Point:
+        if start is None:
+            point, term = self._evaluate(np.zeros(len(self.design.l2))), term_of(self.problem.loss)
+            if term and term.high < math.inf:  # Zero may leave every row on a straight part.
+                point.curvatures[:] = term.stiffness
+            return point
+        if isinstance(earlier := start.progress, _Progress) and self.problem.has_rows_of(earlier.problem):
+            return self._penalised(*earlier.point[:5])
+        return self._evaluate(start.theta.ravel())
+
+    def _evaluate(self, theta: np.ndarray) -> _Point:
+        design, by_output = self.design, theta.reshape(self.problem.outputs, -1)
+        self._passes += 1
+        if self._wide:
+            used = np.flatnonzero(by_output.any(axis=0))
+            scores = by_output[:, used].dot(design.columns[used])
+        else:
+            scores = by_output.dot(design.columns)
+        values, slopes, curvatures = self.problem.loss.evaluate(design.targets, scores)
+        gradient = (slopes * design.weights).dot(design.columns.T).ravel()
+        return self._penalised(theta, float(values.ravel().dot(design.weights)), gradient, slopes, curvatures)
+
+    def _penalised(
+        self,
+        theta: np.ndarray,
+        value: float,
+        gradient: np.ndarray,
+        slopes: np.ndarray,
+        curvatures: np.ndarray,
+    ) -> _Point:
+        ridge, l1 = self.design.l2 * theta, self.design.l1
+        objective = (
+            value + 0.5 * float(ridge.dot(theta)) + (0.0 if l1 is None else float(l1.dot(np.abs(theta))))
+        )
+        return _Point(theta, value, gradient, slopes, curvatures, objective, gradient + ridge)
+
+    def _search(self, point: _Point, step: np.ndarray, length: float) -> _Point | None:
+        while self._cuts <= _MOST_CUTS:
+            moved = self._evaluate(point.theta - (step if length == 1.0 else length * step))
+            if moved.objective <= (1.0 + 1e-13) * point.objective:
+                return moved
+            length, self._cuts = 1.0 if length > 1.0 else 0.3 * length, self._cuts + 1
+        return None
+
+    def _aim(self, point: _Point) -> tuple[np.ndarray | None, float]:
+        """What to take from θ, and the decrement."""
+        design = self.design
+        if design.l1 is None:
+            if self._hessian is None:
+                self._hessian, failed = lapack.dpotrf(
+                    self._hessian_on(design.columns, design.l2, point).T, 1, 0, 1
+                )
+                if failed:
+                    return None, math.inf
+            step = lapack.dpotrs(self._hessian, point.gradient, 1)[0]
+            return step, float(step.dot(point.gradient))
+        if self._wide:
+            return self._aim_on_few(point)
+        if self._hessian is None:
+            self._hessian = self._hessian_on(design.columns, design.l2, point)
+        step = lasso_step(self._hessian, point.gradient, point.theta, design.l1)
+        return step, math.inf if step is None else float(step.dot(self._hessian.dot(step)))
+
+    def _aim_on_few(self, point: _Point) -> tuple[np.ndarray | None, float]:
+        """On the features in use, and those that the gradient pulls hardest."""
+        design, problem = self.design, self.problem
+        assert design.l1 is not None
+        outputs, width = problem.outputs, len(design.columns)
+        pulls = np.abs(point.gradient) / design.l1
+        pulls[(point.theta != 0.0) | (design.l1 == 0.0)] = math.inf
+        pulls = pulls.reshape(outputs, -1).max(axis=0)
+        count = min(int(np.count_nonzero(pulls == math.inf)) + _CANDIDATES, width)
+        if count * outputs > LARGEST_ORDER + 2 * _CANDIDATES:
+            return None, math.inf
+        features = np.sort(pulls.argpartition(-count)[-count:])
+        places = (features + width * np.arange(outputs)[:, None]).ravel()
+        hessian = self._hessian_on(design.columns[features], design.l2[places], point)
+        part = lasso_step(hessian, point.gradient[places], point.theta[places], design.l1[places])
+        if part is None:
+            return None, math.inf
+        step = np.zeros(len(point.theta))
+        step[places] = part
+        return step, float(part.dot(hessian.dot(part)))
+
+    def _hessian_on(self, columns: np.ndarray, l2: np.ndarray, point: _Point) -> np.ndarray:
+        design, problem = self.design, self.problem
+        outputs, width = problem.outputs, len(columns)
+        if outputs == 1:
+            hessian = (columns * (point.curvatures * design.weights)).dot(columns.T)
+        else:
+            left, right = problem.loss.coupling(design.targets, point.slopes, point.curvatures)  # type: ignore[attr-defined]
+            left = ((left * (-0.5 * design.weights))[:, None] * columns).reshape(outputs * width, -1)
+            links = left.dot((right[:, None] * columns).reshape(outputs * width, -1).T)
+            hessian = links + links.T
+            blocks = hessian.reshape(outputs, width, outputs, width)
+            own = np.einsum("kikj->kij", blocks)
+            own[:] = 0.0
+            own -= blocks.sum(axis=2)
+            if (
+                problem.matrix.intercept
+            ):  # Steps never move all intercepts together, so any curvature there will serve.
+                hessian[width - 1 :: width, width - 1 :: width] += hessian[-1, -1]
+        diagonal = hessian.ravel()[:: len(hessian) + 1]
+        diagonal += l2 if design.l1 is None else l2 + _DAMPING * diagonal
+        return hessian
+
+    def _conclude(self, point: _Point, step: np.ndarray) -> Solution | None:
+        design, shape = self.design, (self.problem.outputs, -1)
+        found: Solution | None = Solution(point.theta, point.objective, point.objective)
+        if design.effort.proof:
+            found = design.proven(point.theta.reshape(shape), point.objective, point.data_term, point.slopes)
+        if found is not None:
+            found.theta, found.progress = (point.theta - step).reshape(shape), _Progress(self.problem, point)
+            design.effort.spend(self.problem, max(self._passes, 1))
+        return found

@@ -1,0 +1,47 @@
+"""The minimiser of a small quadratic plus an L1 penalty, by a search for its signs."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+_MOST_TURNS = 300
+
+
+def lasso_step(
+    hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray, l1: np.ndarray
+) -> np.ndarray | None:
+    """What to take from θ.
+
+    Each turn heads for the minimiser with the present signs, and drops the coefficients that first reach
+    zero. On arrival all that want to move are let in. The value never rises, so signs do not recur.
+    """
+    x, slope, signs, arrived = theta.copy(), gradient, np.sign(theta), True
+    bar = (1.0 + 1e-13) * l1
+    for turn in range(_MOST_TURNS):
+        if arrived:
+            wanting = ((np.abs(slope) > bar) > (signs != 0.0)).nonzero()[0]
+            if len(wanting):
+                signs[wanting] = -np.sign(slope[wanting])
+            elif turn:
+                return theta - x
+        used, pulls = signs.nonzero()[0], l1 * signs
+        if not len(used):
+            arrived = True
+            continue
+        _, step, failed = lapack.dposv(hessian.take(used, 0).take(used, 1).T, (slope + pulls)[used], 1, 1)
+        if failed:
+            return None
+        now = x[used]
+        crossing = ((now - step) * pulls[used] < 0.0).nonzero()[0]
+        if arrived := not len(crossing):
+            x[used] = now - step
+        else:
+            reach = now[crossing] / step[crossing]
+            length = reach[reach.argmin()]
+            dropped = used[crossing[reach <= length]]
+            signs[dropped] = 0.0
+            if not length:
+                continue
+            x[used] = now - length * step
+            x[dropped] = 0.0
+        slope = gradient + hessian.dot(x - theta)
+    return None

@@ -1,0 +1,98 @@
+"""The shortcuts for small problems: they are taken, they agree with the general route, and they give way."""
+
+import numpy as np
+import pytest
+from reference import REGRESSION, objective, optimum
+from sklearn.base import clone
+from sklearn.linear_model import Lasso
+
+import taut
+from taut.solvers import choose
+from taut.solvers.small.signs import lasso_step
+
+LOSSES = (*REGRESSION, "logistic", "hinge", "squared_hinge")
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """What the shortcuts returned."""
+    found, solve_small = [], choose.solve_small
+    monkeypatch.setattr(choose, "solve_small", lambda *given: found.append(solve_small(*given)) or found[-1])
+    return found
+
+
+def case(loss, seed, shape=(61, 7), n_classes=2, **options):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=shape)
+    scores = X[:, :3] @ rng.normal(size=(3, n_classes)) + rng.standard_t(3, (len(X), n_classes))
+    if loss in REGRESSION:
+        return taut.LinearRegressor(loss, quantile=0.3, **options), X, scores[:, 0]
+    return taut.LinearClassifier(loss, **options), X, (scores - scores.mean(axis=0)).argmax(axis=1)
+
+
+def by_general_route(monkeypatch, estimator, *data):
+    monkeypatch.setattr(choose, "solve_small", lambda *_: None)
+    return clone(estimator).fit(*data)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize(
+    ("loss", "n_classes"), [(loss, 2) for loss in LOSSES] + [(loss, 3) for loss in LOSSES[-3:]]
+)
+def test_shortcuts_reach_the_optimum_with_its_zeros(loss, n_classes, l1_ratio, answers, monkeypatch):
+    estimator, X, y = case(loss, 0, n_classes=n_classes, alpha=0.04, l1_ratio=l1_ratio)
+    weights = np.random.default_rng(1).random(len(y)) * (np.arange(len(y)) % 9 > 0)
+    estimator.fit(X, y, weights)
+    assert answers[0] and estimator.certificate_.gap < 1e-12
+    assert objective(estimator, X, y, weights) == pytest.approx(estimator.certificate_.objective, rel=1e-13)
+    assert estimator.certificate_.objective == pytest.approx(optimum(estimator, X, y, weights), rel=1e-6)
+    general = by_general_route(monkeypatch, estimator, X, y, weights)
+    np.testing.assert_allclose(estimator.coef_, general.coef_, atol=1e-8)
+    np.testing.assert_array_equal(estimator.coef_ == 0, general.coef_ == 0)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_unpenalised_fits_take_the_shortcut_unless_columns_are_dependent(loss, answers):
+    estimator, X, y = case(loss, 2, alpha=0.0)
+    alone = clone(estimator).fit(X, y).certificate_.objective
+    assert answers[0]
+    estimator.fit(np.column_stack([X, X[:, 0] + X[:, 1]]), y)
+    assert answers[1] is None
+    assert estimator.certificate_.objective == pytest.approx(alone, rel=1e-11)
+
+
+def test_a_sharp_huber_loss_is_treated_as_kinked(answers):
+    estimator, X, y = case("huber", 3, alpha=0.01, beta=1e-3)
+    estimator.fit(X, y)
+    assert answers[0].multipliers is not None
+    assert estimator.certificate_.objective == pytest.approx(optimum(estimator, X, y), rel=1e-6)
+
+
+def test_repeated_rows_on_the_margin_share_their_multiplier(answers):
+    estimator, X, y = case("hinge", 4, alpha=0.02)
+    once, twice = estimator.fit(X, y), clone(estimator).fit(np.tile(X, (2, 1)), np.tile(y, 2))
+    assert all(answers)
+    np.testing.assert_allclose(twice.coef_, once.coef_, atol=1e-13)
+    np.testing.assert_allclose(twice.dual_coef_, np.tile(once.dual_coef_, 2) / 2, atol=1e-6)
+
+
+@pytest.mark.parametrize(("loss", "n_classes"), [("squared", 2), ("logistic", 2), ("logistic", 3)])
+def test_a_wide_l1_path_scores_as_the_general_route_does(loss, n_classes, answers, monkeypatch):
+    alphas = np.geomspace(0.5, 0.03, 6)
+    estimator, X, y = case(loss, 5, (30, 400), n_classes, alpha=alphas, l1_ratio=1.0, cv=3)
+    estimator.fit(X, y)
+    assert all(answers)
+    general = by_general_route(monkeypatch, estimator, X, y)
+    np.testing.assert_allclose(estimator.cv_scores_, general.cv_scores_, rtol=1e-2)
+    np.testing.assert_allclose(estimator.coef_, general.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_search_for_signs_agrees_with_coordinate_descent(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(25, 12)) + 2 * rng.normal(size=(25, 1)), rng.normal(size=25)
+    start = rng.normal(size=12) * (rng.random(12) < 0.5)
+    found = start - lasso_step(X.T @ X / 25, (X @ start - y) @ X / 25, start, np.full(12, 0.08))
+    expected = Lasso(0.08, fit_intercept=False, tol=1e-14, max_iter=100_000).fit(X, y).coef_
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+    np.testing.assert_array_equal(found == 0, expected == 0)
