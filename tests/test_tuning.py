@@ -101,3 +101,15 @@ def test_a_margin_loss_is_not_tuned_to_a_model_that_only_ranks():
     x = rng.normal(size=(150, 1))
     y = np.digitize(2 * x[:, 0] + 0.5 * rng.normal(size=150), [-1, 1])
     assert taut.LinearClassifier("hinge", alpha="auto").fit(x, y).score(x, y) > 0.75
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute", "quantile"])
+def test_an_l1_grid_starts_where_the_model_vanishes_wherever_the_targets_lie(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(201, 6))
+    y = np.exp(X[:, 0] + 0.5 * rng.normal(size=201))
+    estimator = taut.LinearRegressor(loss, alpha="auto", l1_ratio=1.0, beta=0.01, quantile=0.7)
+    positive, centred = (estimator.fit(X, targets).alphas_[0] for targets in (y + 0.02, y - np.median(y)))
+    assert positive == pytest.approx(centred)
+    assert not estimator.set_params(alpha=1.1 * positive).fit(X, y).coef_.any()
+    assert estimator.set_params(alpha=0.9 * positive).fit(X, y).coef_.any()

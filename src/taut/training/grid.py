@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taut.objective.losses import term_of
+from taut.objective.problem import Point, Problem
 from taut.training.task import Task
 
 MOST_ALPHAS = 60
+_ROUNDING = 1e-10
 
 
 class Grid(NamedTuple):
@@ -31,13 +34,13 @@ class Grid(NamedTuple):
         reach = origin.force / (2.0 * origin.objective) * variances[counted] / l2_weights[counted]
         top, floor = 10.0 * reach.max(), 0.1 * max(reach.min(), 1e-24 * reach.max())
         if share := task.settings.l1_ratio:
-            slopes = (
-                origin.gradient[:, : len(means)] - task.matrix.intercept * origin.gradient[:, -1:] * means
-            )
+            gradient = _gradient_without_features(task, problem, origin)
+            slopes = gradient[:, : len(means)] - task.matrix.intercept * gradient[:, -1:] * means
             pulls = np.abs(slopes).max(axis=0)[counted] / l1_weights[counted]
             spreads = np.sqrt(origin.force * variances[counted]) / l1_weights[counted]
             rest = max(1.0 - share, 1e-200)
-            top = min((pulls.max() or spreads.max()) / share, top / rest)
+            strongest = pulls.max() if pulls.max() > _ROUNDING * spreads.max() else spreads.max()
+            top = min(strongest / share, top / rest)
             floor = min(0.01 * spreads.min() / share, floor / rest)
         return cls(float(top), max(10 ** (0.15 if share else 0.5), (top / floor) ** (1 / 30)), float(floor))
 
@@ -53,3 +56,14 @@ class Grid(NamedTuple):
         if best < len(means) - 2 and recent[-1] - means[best] > (0.001 if below_floor else 0.01) * scale:
             return below_floor or (best > 0 and recent[0] <= recent[1] <= recent[2])
         return below_floor and float(np.ptp(recent)) <= 1e-3 * scale
+
+
+def _gradient_without_features(task: Task, problem: Problem, origin: Point) -> np.ndarray:
+    """A robust loss tells targets apart only from their midst, so the intercept must be near its best."""
+    term = term_of(problem.loss)
+    if task.classes is not None or problem.quadratic or term is None or not task.matrix.intercept:
+        return origin.gradient
+    sample, theta = task.sample, problem.zeros()
+    level = term.low / (term.low - term.high)
+    theta[:, -1] = np.quantile(sample.targets[0], level, weights=sample.weights, method="inverted_cdf")
+    return problem.evaluate(theta).gradient
