@@ -2,6 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import pairwise
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -215,19 +218,22 @@ class Matrix(ABC):
 
     def row_products(self, by_column: np.ndarray) -> np.ndarray:
         """(X − shift) diag(by_column) (X − shift)ᵀ."""
-        bands = np.array_split(np.arange(self.n_columns), -(-self.n_columns // 2048))
+        roots, count = np.sqrt(by_column), -(-self.n_columns // max(4 * self.n_rows, 4096))
+        shares = min(thread_count(), self.entries // _SHARED_ENTRIES + 1)
+        edges = np.linspace(0, self.n_columns, -(-count // shares) * shares + 1).astype(int)
 
-        def band_products(share: list[np.ndarray]) -> np.ndarray:
-            total = np.zeros((self.n_rows, self.n_rows))
-            for band in share:
+        def products(share: int) -> np.ndarray:
+            total: Any = None
+            for first, last in list(pairwise(edges))[share::shares]:
                 stop_if_cancelled()
-                values = self.take_columns(band).block(slice(0, self.n_rows)).features[:, : len(band)]
-                values = values * np.sqrt(by_column[band])
-                total += values @ values.T
+                band = self._scaled_band(slice(first, last), roots[first:last])
+                total = band @ band.T if total is None else np.add(total, band @ band.T, out=total)
             return total
 
-        shares = min(thread_count(), len(bands))
-        return np.sum(spread(band_products, [bands[first::shares] for first in range(shares)]), axis=0)
+        return reduce(iadd, spread(products, range(shares)))
+
+    def _scaled_band(self, columns: slice, factors: np.ndarray) -> np.ndarray:
+        return self.block(slice(0, self.n_rows)).features[:, columns] * factors
 
     def sweep_rows(self, log_most: int = 30) -> int:
         """Rows to a block for a compiled loop: a few milliseconds' worth, so that Ctrl-C is heard."""
@@ -240,7 +246,8 @@ class Matrix(ABC):
         return max(BLOCK_ENTRIES // (self.width + 16), 512)
 
     def gram_rows(self) -> int:
-        return self.dense_rows()
+        """Each block returns a whole Gram matrix, so wide ones must be the deeper."""
+        return max(self.dense_rows(), min(2 * self.width, 4096))
 
     def gram_cost(self) -> float:
         """Rough nanoseconds for a Gram matrix. Only ratios of costs matter: they steer the solvers."""

@@ -92,6 +92,10 @@ class Dense(Matrix):
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
         return _as_rows(self.values.T[columns] - self.shift[columns, None]), np.arange(len(columns))
 
+    def _scaled_band(self, columns: slice, factors: np.ndarray) -> np.ndarray:
+        band = np.subtract(self.values[:, columns], self.shift[columns])
+        return np.multiply(band, factors, out=band)
+
     def gram_rows(self) -> int:
         return min(self.sweep_rows(), 1 << 15) if self.gram_is_double else super().gram_rows()
 
@@ -142,7 +146,11 @@ class _DenseBlock(StoredBlock):
         scale_rows(
             matrix.by_rows(), rows + self.rows.start, by_row, 1.0 / by_column, matrix.n_columns, scaled
         )
-        return (scaled.T @ scaled) * by_column * by_column[:, None]
+        gram = scaled.T @ scaled
+        if scales is not None:
+            gram = gram * by_column
+            gram *= by_column[:, None]
+        return gram
 
 
 def _as_rows(values: np.ndarray) -> Any:

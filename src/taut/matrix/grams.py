@@ -77,9 +77,9 @@ def padded(width: int) -> int:
 
 
 @kernel
-def sparse_gram(storage: Any, start: int, weights: np.ndarray, n_columns: int) -> np.ndarray:
-    """Σ weight·aaᵀ for a = [row, 1]. Each pair is added once, on whichever side of the diagonal it falls."""
-    gram = np.zeros((n_columns + 1, n_columns + 1))
+def sparse_gram(storage: Any, start: int, weights: np.ndarray, gram: np.ndarray) -> None:
+    """Fill zeros with Σ weight·aaᵀ for a = [row, 1]. Each pair is added on one side of the diagonal only."""
+    n_columns = len(gram) - 1
     for i in range(len(weights)):
         if weights[i] == 0.0:
             continue
@@ -92,7 +92,7 @@ def sparse_gram(storage: Any, start: int, weights: np.ndarray, n_columns: int) -
             for other in range(position, stop):
                 k, other_value = entry(storage, start + i, other)
                 target[k] += weighted * other_value
-    for j in range(n_columns + 1):
-        for k in range(j):
-            gram[j, k] = gram[k, j] = gram[j, k] + gram[k, j]
-    return gram
+    for band in range(0, len(gram), LANES):  # So that each line of the cache is read once.
+        for k in range(band + LANES):
+            for j in range(max(band, k + 1), min(band + LANES, len(gram))):
+                gram[j, k] = gram[k, j] = gram[j, k] + gram[k, j]

@@ -167,9 +167,11 @@ class Sparse(Matrix):
         return lengths
 
     def row_products(self, by_column: np.ndarray) -> np.ndarray:
-        transposed = (self.values * by_column[None]).T.tocsr()
-        bands = range(0, self.n_rows, 256)
-        return np.vstack(spread(lambda i: (self.values[i : i + 256] @ transposed).toarray(), bands))
+        compiled = (
+            self.compiled or self.n_rows > 1000
+        )  # SciPy's products would soon cost what compiling does.
+        columns = Sparse(self._transpose.values, np.zeros(self.n_rows), False, compiled)
+        return columns.reduce(lambda block: (block.gram(by_column[block.rows]),), self.n_columns)[0]
 
     def block_rows(self, per_row: int = 0) -> int:
         # Each block returns a whole gradient, so it must hold several entries for each column.
@@ -235,7 +237,8 @@ class _SparseBlock(StoredBlock):
         if (matrix := self._matrix).compiled:
             from taut.matrix.grams import sparse_gram
 
-            gram = sparse_gram(matrix.by_rows(), self.rows.start, weights, matrix.n_columns)
+            gram = np.zeros((matrix.n_columns + 1,) * 2)  # NumPy, unlike Numba, asks for huge pages.
+            sparse_gram(matrix.by_rows(), self.rows.start, weights, gram)
             return gram[: matrix.width, : matrix.width]
         features = self.features if weights.all() else self.features[np.flatnonzero(weights)]
         data = features.data * np.repeat(np.sqrt(weights[weights != 0.0]), np.diff(features.indptr))

@@ -112,11 +112,13 @@ class WestonWatkins(NamedTuple):
         return 1.0 + self.to_terms(y, z)
 
     def to_terms(self, y: np.ndarray, change: np.ndarray) -> np.ndarray:
-        return change.take(_rivals(y, len(change))) - change.take(own_class(y))
+        rivals = np.where(_before_own(y, len(change)), change[:-1], change[1:])
+        return np.subtract(rivals, change.take(own_class(y)), out=rivals)
 
     def from_terms(self, y: np.ndarray, slopes: np.ndarray, own_sign: float = -1.0) -> np.ndarray:
         by_class = np.empty((len(slopes) + 1, y.shape[1]))
-        by_class.put(_rivals(y, len(by_class)), slopes)
+        by_class[1:] = slopes
+        np.copyto(by_class[:-1], slopes, where=_before_own(y, len(by_class)))
         by_class.put(own_class(y), own_sign * slopes.sum(axis=0))
         return by_class
 
@@ -180,9 +182,9 @@ def own_class(y: np.ndarray) -> np.ndarray:
     return y[0].astype(np.intp) * count + np.arange(count)
 
 
-def _rivals(y: np.ndarray, n_classes: int) -> np.ndarray:
-    places = np.arange(n_classes - 1)[:, None]
-    return (places + (places >= y)) * y.shape[1] + np.arange(y.shape[1])
+def _before_own(y: np.ndarray, n_classes: int) -> np.ndarray:
+    """Whether each term's rival is the class at the term's place, and not the next one."""
+    return np.arange(n_classes - 1, dtype=y.dtype)[:, None] < y
 
 
 def term_of(loss: Loss) -> Piecewise | None:

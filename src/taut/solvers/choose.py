@@ -1,7 +1,6 @@
 """The one function that picks a method for a problem."""
 
 import math
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -21,7 +20,7 @@ from taut.solvers.moments import solve_from_moments
 from taut.solvers.overlap import refuse_overlap
 from taut.solvers.small import solve_small
 from taut.solvers.smooth import TooSharp, solve_smooth
-from taut.solvers.systems import LARGEST_ORDER, suits_rows
+from taut.solvers.systems import LARGEST_ORDER, suits_rows, system_cost
 from taut.solvers.wide import solve_on_row_span
 
 # Problems of at most this many rows × columns × outputs are solved to machine precision.
@@ -72,9 +71,12 @@ def solve(
         return solve_on_row_span(problem, start, solve_reduced, tol, polish, effort.proof)
 
     if not shape.kinked:
-        with suppress(TooSharp):
+        try:
             give_up = shape.factorable and _suits_interior_point(problem)
             return solve_smooth(problem, start, tol, effort, polish, give_up)
+        except TooSharp as sharp:
+            if not problem.scattered and system_cost(problem, problem.matrix.width) > 1e7:
+                start = Solution(sharp.theta, math.inf)
 
     tol = 0.0 if polish else tol if effort.proof else max(tol, 1e-4)
     if isinstance(problem, ScatteredProblem):
@@ -109,7 +111,9 @@ class _Shape(NamedTuple):
         penalised = matrix.n_columns - (np.count_nonzero(problem.free) if problem.l2.any() else 0)
         wide = problem.l1 is None and penalised > max(2 * problem.live_rows, 100)
         wide = wide and not (tilted or problem.scattered)
-        by_rows = wide or (problem.l1 is not None and suits_rows(problem, matrix.width) and not problem.scattered)
+        by_rows = wide or (
+            problem.l1 is not None and suits_rows(problem, matrix.width) and not problem.scattered
+        )
         order = problem.outputs * (problem.live_rows if by_rows else matrix.width)
         return cls(term is not None and (term.width == 0.0 or tilted), bool(wide), order)
 

@@ -17,7 +17,7 @@ from taut.objective.problem import Problem
 from taut.objective.scattered import ScatteredProblem
 from taut.partitions.draws import draws
 from taut.solvers.effort import Effort, NotFinite, Solution
-from taut.solvers.kinked import distances_of, minimise_rounded, rounded_over, slopes_of
+from taut.solvers.rounding import distances_of, minimise_rounded, rounded_over, slopes_of
 
 InMemory = Callable[[Problem, Solution | None, float], Solution]
 

@@ -37,9 +37,9 @@ def output_grams(
     def task(part: Problem, block: Block) -> tuple:
         weights = _thinned(curvature(part, block)[1] * part.row_weights(block), keep)
         block = block if basis is None else Block(block.rows, block.design() @ basis, ones=False)
-        if (
-            len(weights) == 1 or np.ptp(weights, axis=0).max() <= 1e-12 * weights.max()
-        ):  # As they are at zero.
+        if len(weights) == 1:
+            return (block.gram(weights[0], scales)[None],)
+        if np.ptp(weights, axis=0).max() <= 1e-12 * weights.max():  # As they are at zero.
             return (block.gram(weights[0], scales)[None].repeat(len(weights), axis=0),)
         return (np.array([block.gram(row, scales) for row in weights]),)
 

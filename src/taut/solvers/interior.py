@@ -24,11 +24,13 @@ from taut.objective.bounds import (
 )
 from taut.objective.kinks import assess, is_hard, measure, piece
 from taut.objective.problem import Point, Problem
-from taut.solvers.barrier import Systems, Terms
+from taut.solvers.barrier import Terms
 from taut.solvers.effort import Effort, NoMinimiser, Solution, better_of
+from taut.solvers.systems import ByCoefficients, ByRows, Move, suits_rows
 
 _MOST_STEPS = 200
 _PATIENCE = 5
+_CAUTION = 0.1
 # A second try's least L2 weight, for an objective and scores of size 1. The first keeps θ from sizes
 # that cancel, and the second is for nearly dependent columns, which need them.
 _TETHERS = (1e-15, 1e-27)
@@ -38,9 +40,13 @@ _DAMPING = 100.0
 TOUCHING = 1e-8
 
 
-def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
-    """Solve a problem that has no rows of weight zero, from near `theta`."""
+def interior_point(
+    problem: Problem, theta: np.ndarray, tol: float, effort: Effort, multipliers: np.ndarray | None = None
+) -> Solution:
+    """Solve a problem that has no rows of weight zero, from near `theta` and any `multipliers`."""
     path = _Path(problem, theta)
+    if multipliers is not None:
+        path.move_near(multipliers)
     found = _follow(path, tol, effort)
     if found.objective == math.inf and not effort.exhausted:
         if path.least_apart < TOUCHING:
@@ -130,7 +136,9 @@ class _Path:
             least = tether * ceiling * (problem.typical_scales / problem.target_scale) ** 2
             problem = replace(problem, l2=np.maximum(l2, least * features))
         self.terms = terms = Terms(problem)
-        self.systems = Systems(terms)
+        width = problem.matrix.width
+        by_rows = suits_rows(problem, width) and (ceiling is None or width > 2 * problem.live_rows)
+        self.systems = ByRows(terms) if by_rows else ByCoefficients(terms)
         self.errors = terms.at_zero + terms.change(self.theta)
         walled = np.isfinite(terms.high)
         self.signs = np.array([np.ones(len(walled)), -1.0 * walled])
@@ -140,11 +148,22 @@ class _Path:
             by_column = np.maximum(problem.typical_scales, 1e-50 * problem.scales + 1e-150) ** -2.0
             lengths = np.sqrt(problem.matrix.row_norms(by_column[: problem.matrix.n_columns]))
             terms.of_rows(self.u)[:] /= np.maximum(lengths, 1.0)
-        self.distances = np.array([self.u - terms.low, np.where(walled, terms.high - self.u, 1.0)])
+        self.distances = self._distances()
         self.typical_error = float(np.vdot(np.abs(self.errors), terms.weights) / terms.weights.sum()) or 1.0
-        centred = (size if piece(problem).low == 0.0 else 0.5) * self.typical_error / self.distances
-        self.prices = (np.maximum(-self.signs * self.errors, 0.0) + centred) * np.abs(self.signs)
+        self._centring = (size if piece(problem).low == 0.0 else 0.5) * self.typical_error / self.distances
+        self.prices = self._prices(1.0)
         self.first_slackness = self.slackness()
+
+    def move_near(self, multipliers: np.ndarray) -> None:
+        """Go most of the way to a guess. The rest keeps the iterate clear of the walls."""
+        self.u += (1.0 - _CAUTION) * (self.terms.multipliers_from(multipliers, self.theta) - self.u)
+        self.distances, self.prices = self._distances(), self._prices(_CAUTION)
+
+    def _distances(self) -> np.ndarray:
+        return np.array([self.u - self.terms.low, np.where(self.signs[1], self.terms.high - self.u, 1.0)])
+
+    def _prices(self, share: float) -> np.ndarray:
+        return (np.maximum(-self.signs * self.errors, 0.0) + share * self._centring) * np.abs(self.signs)
 
     def slackness(self) -> float:
         return float(np.vdot(self.distances * self.prices, self.barrier))
@@ -167,29 +186,31 @@ class _Path:
         curvatures = 1.0 / give
         if not math.isfinite(curvatures.sum() + residual.sum()):
             return False
-        solve = self.systems.solver(curvatures)
+        self.systems.prepare(curvatures)
+        solve = self.systems.solve
         strain = self.errors - terms.widths * self.u if np.ndim(terms.widths) else self.errors
 
-        def balanced(du: np.ndarray, step: Any, excess: Any) -> tuple[np.ndarray, np.ndarray]:
-            correction = -solve(excess + terms.pull(du) + problem.l2 * step)
-            return du + curvatures * terms.change(correction), step + correction
+        ones = np.broadcast_to(1.0, give.shape)
+        widening = solve(ones, 0.0, solve(ones, 0.0)) if is_hard(problem) else None
 
-        widening = balanced(*balanced(curvatures, 0.0, 0.0), 0.0) if is_hard(problem) else None
-
-        def newton(du: np.ndarray, step: Any = 0.0, widened: Any = 0.0) -> tuple[np.ndarray, np.ndarray, Any]:
-            """Correct a change in u, θ and the margin so that the multipliers balance the penalty."""
-            du, step = balanced(du, step, residual)
-            if widening is None:
-                return du, step, widened
-            more = -du.sum() / widening[0].sum()
-            return du + more * widening[0], step + more * widening[1], widened + more
+        def newton(strain: np.ndarray, refinements: int) -> tuple[np.ndarray, np.ndarray, Any]:
+            """A change in u, θ and the margin after which the multipliers balance the penalty."""
+            move: Move | None = None
+            widened = 0.0
+            for _ in range(1 + refinements):
+                du, step = move = solve(strain + widened if widened else strain, residual, move)
+                if widening is not None:
+                    more = -du.sum() / widening[0].sum()
+                    du, step = move = du + more * widening[0], step + more * widening[1]
+                    widened += more
+            return du, step, widened
 
         def reach(d_distances: np.ndarray, d_prices: np.ndarray) -> float:
             return -1.0 / min(
                 np.min(d_distances / distances), np.fmin.reduce(d_prices / prices, axis=None), -1e-9
             )
 
-        du, *_ = newton(curvatures * strain)
+        du, *_ = newton(strain, 0)
         d_distances = signs * du
         d_prices = -prices - ratios * d_distances
         length, slackness = min(reach(d_distances, d_prices), 1.0), self.slackness()
@@ -199,10 +220,8 @@ class _Path:
         target = max(min(foreseen / slackness, 1.0) ** 3, least) * slackness / self.barrier.sum()
         # After a short predictor its second-order term is more harm than help.
         aims = (target * np.abs(signs) - min(4.0 * length, 1.0) ** 2 * d_distances * d_prices) / distances
-        du, step, widened = newton(curvatures * (strain + aims[0] - aims[1]))
         progress = slackness / self.first_slackness
-        for _ in range((progress < 1e-4) + (progress < 1e-8)):
-            du, step, widened = newton(du, step, widened)
+        du, step, widened = newton(strain + aims[0] - aims[1], int(progress < 1e-4) + int(progress < 1e-8))
         d_distances = signs * du
         d_prices = aims - prices - ratios * d_distances
         length = min(reach(d_distances, d_prices) * (1.0 - min(max(0.1 * (1.0 - length), 1e-3), 0.05)), 1.0)

@@ -10,17 +10,19 @@ from dataclasses import replace
 import numpy as np
 
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
-from taut.objective.kinks import assess, errors_at, is_hard, measure, piece
-from taut.objective.losses import Piecewise, with_term
+from taut.objective.kinks import assess, errors_at, is_hard, measure
 from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, NotFinite, Solution
 from taut.solvers.interior import interior_point
-from taut.solvers.metrics import LARGEST_HESSIAN
-from taut.solvers.smooth import approach, begin, worth_sampling
+from taut.solvers.metrics import pass_cost
+from taut.solvers.rounding import distances_of, head_start, probe_of, rough_quantile, round_off, slopes_of
+from taut.solvers.smooth import worth_sampling
+from taut.solvers.systems import system_cost
 from taut.solvers.wide import solve_on_row_span
 
 _SHRINK = 4
 _FIRST_FEATURES = 100
+_CLOSE = 0.8  # The share of its L1 weight at which a feature's pull earns it a place.
 # The last few steps are cheap, and they decide which multipliers and coefficients are exactly at a bound.
 _OVERSHOOT = 1e-2
 
@@ -31,6 +33,16 @@ def solve_kinked(problem: Problem, start: Solution | None, tol: float, effort: E
     return _on_few_rows(problem, start, tol, effort)
 
 
+def _is_costly(problem: Problem, width: int) -> bool:
+    """Whether a few interior point steps on `width` of the columns would pay for a head start."""
+    wide = problem.l1 is None and problem.live_rows <= width
+    return (
+        problem.tilt is None
+        and not wide
+        and system_cost(problem, width) > max(20.0 * pass_cost(problem), 1e7)
+    )
+
+
 def _enough_rows(problem: Problem) -> int:
     """Rows for a first working set. Only support vectors matter to a hard margin, and they may be few."""
     size = problem.outputs * problem.matrix.width
@@ -39,9 +51,16 @@ def _enough_rows(problem: Problem) -> int:
 
 def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: Effort) -> Solution:
     n_rows, count, hard = problem.matrix.n_rows, _enough_rows(problem), is_hard(problem)
-    theta, anchor, leverage = problem.zeros(), None, None
+    theta, anchor, leverage, u = problem.zeros(), None, None, None
     if problem.live_rows <= 2 * count:
         count = n_rows
+        if _is_costly(problem, problem.matrix.width) and not hard:
+            start = (
+                start
+                if start and start.multipliers is not None
+                else head_start(problem, theta if start is None else start.theta, effort)
+            )
+            theta, u = start.theta, start.multipliers
     else:
         theta = _first_guess(problem, effort) if start is None else start.theta
         if not hard:
@@ -60,7 +79,7 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
         part = problem if len(rows) == n_rows else problem.take(rows)
         if anchor is not None and len(rows) < problem.live_rows:
             part = problem.minorant(part, anchor)[0]
-        found = _on_all_rows(part, theta, _OVERSHOOT * tol, effort)
+        found = _on_all_rows(part, theta, None if u is None else u[:, rows], _OVERSHOOT * tol, effort)
         if part is problem:
             return found
         effort.spend(problem)
@@ -92,30 +111,23 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
             kept |= _nearest(distances, 2 * len(rows))
 
 
-def _on_all_rows(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
+def _on_all_rows(
+    problem: Problem, theta: np.ndarray, u: np.ndarray | None, tol: float, effort: Effort
+) -> Solution:
     if (
         problem.tilt is not None
         or problem.l1 is not None
         or problem.matrix.n_columns < 100 + problem.live_rows
     ):
-        return interior_point(problem, theta, tol, effort)
+        return interior_point(problem, theta, tol, effort, u)
     return solve_on_row_span(
         problem, None, lambda p, _: interior_point(p, p.zeros(), tol, effort), tol / _OVERSHOOT, not tol
     )
 
 
-def slopes_of(problem: Problem, errors: np.ndarray) -> np.ndarray:
-    """The loss's derivative in each error; under a hard margin, whether the constraint is broken."""
-    term = piece(problem)
-    if is_hard(problem):
-        return 1.0 * (errors > 0.0)
-    slopes = errors * (1.0 / max(term.width, 1e-300))
-    return np.clip(slopes, term.low, term.high, out=slopes)
-
-
 def _leverage(problem: Problem) -> np.ndarray | None:
     """Each row's relative length, if some column is so rare that a working set could miss it."""
-    probe = _probe(problem)
+    probe = probe_of(problem)
     whole = probe.matrix.block(slice(0, probe.matrix.n_rows))
     squares = whole.squares(np.ones((1, whole.n_rows)))[0]
     if problem.matrix.sparse or (np.count_nonzero(whole.design(), axis=0) < 0.05 * whole.n_rows).any():
@@ -127,29 +139,8 @@ def _leverage(problem: Problem) -> np.ndarray | None:
     return None
 
 
-def _probe(problem: Problem) -> Problem:
-    """A few thousand of the rows that count."""
-    rows = np.arange(problem.matrix.n_rows) if problem.weights is None else np.flatnonzero(problem.weights)
-    return problem.take(rows[:: len(rows) // 2000 | 1])
-
-
-def distances_of(problem: Problem, errors: np.ndarray, leverage: np.ndarray | None = None) -> np.ndarray:
-    """How far each row is from mattering."""
-    distances = -errors.max(axis=0) if is_hard(problem) else np.abs(errors).min(axis=0)
-    if leverage is not None:
-        distances /= leverage
-    return distances if problem.weights is None else np.where(problem.weights > 0.0, distances, math.inf)
-
-
-def _quantile(values: np.ndarray, share: float) -> float:
-    """A rough quantile, for which a few thousand values will do."""
-    thinned = values[:: int(share * len(values)) // 200 | 1]
-    rank = min(int(share * len(thinned)), len(thinned) - 1)
-    return float(np.partition(thinned, rank)[rank])
-
-
 def _nearest(distances: np.ndarray, count: int) -> np.ndarray:
-    limit = _quantile(distances, count / len(distances)) if count < len(distances) else math.inf
+    limit = rough_quantile(distances, count / len(distances)) if count < len(distances) else math.inf
     return distances <= limit if limit < math.inf else distances < limit
 
 
@@ -158,10 +149,10 @@ def _first_guess(problem: Problem, effort: Effort) -> np.ndarray:
         return _on_few_rows(problem.sample(), None, 0.5, effort).theta
     if worth_sampling(problem):
         sample = problem.sample()
-        return _round_off(sample, _first_guess(sample, effort), 0.25, effort)[0]
+        return round_off(sample, _first_guess(sample, effort), 0.25, effort)[0]
     theta, width = problem.zeros(), math.inf
     for _ in range(20):
-        previous, (theta, width) = width, _round_off(problem, theta, 0.7, effort)
+        previous, (theta, width) = width, round_off(problem, theta, 0.7, effort)
         if not width < 0.5 * previous:
             break
     return theta
@@ -171,7 +162,7 @@ def _narrow(problem: Problem, theta: np.ndarray, leverage: np.ndarray | None, ef
     enough = _enough_rows(problem)
     while True:
         count = max(problem.live_rows // _SHRINK, enough)
-        theta = _round_off(problem, theta, 0.5 * count / problem.live_rows, effort)[0]
+        theta = round_off(problem, theta, 0.5 * count / problem.live_rows, effort)[0]
         if count < 2 * enough:
             return theta
         rows = np.flatnonzero(_nearest(distances_of(problem, errors_at(problem, theta), leverage), count))
@@ -179,42 +170,6 @@ def _narrow(problem: Problem, theta: np.ndarray, leverage: np.ndarray | None, ef
             return theta
         problem = problem.minorant(problem.take(rows), problem.evaluate(theta))[0]
         leverage = None if leverage is None else leverage[rows]
-
-
-def _round_off(problem: Problem, theta: np.ndarray, share: float, effort: Effort) -> tuple[np.ndarray, float]:
-    """Roughly minimise the loss with its kink rounded over a share of the rows; and that width."""
-    term, probe = piece(problem), _probe(problem)
-    reach = _quantile(distances_of(probe, errors_at(probe, theta)), share)
-    if not reach < math.inf:
-        raise NotFinite
-    rounded = rounded_over(term, reach)
-    return minimise_rounded(problem, rounded, theta, effort) if rounded.width else theta, rounded.width
-
-
-def rounded_over(term: Piecewise, reach: float) -> Piecewise:
-    """The term made quadratic within about `reach` of its kink."""
-    low, high = term.low, min(term.high, 2.0)
-    width = max(2.0 * reach / (high - low), term.width)
-    return term._replace(width=width, offset=0.5 * (width - term.width) * (low + high))
-
-
-def minimise_rounded(
-    problem: Problem,
-    rounded: Piecewise,
-    theta: np.ndarray,
-    effort: Effort,
-    steps: int = 12,
-    slack: float = 1.0,
-) -> np.ndarray:
-    smooth = replace(problem, loss=with_term(problem.loss, rounded))
-    stepper = begin(smooth, Solution(theta, math.inf), effort, rough=True)
-    # The rounding itself moves θ about as much as sampling the rounded rows would.
-    variance = rounded.width * (min(rounded.high, 2.0) - rounded.low) ** 2
-    noise = 0.1 * slack * theta.size * problem.mass * variance / problem.live_rows
-    approach(stepper, 1e-13, noise, steps)
-    if not stepper.point.objective > 0.0:
-        return theta
-    return stepper.point.theta + (stepper.direction if stepper.decrement <= noise else 0.0)
 
 
 def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort: Effort) -> Solution:
@@ -226,33 +181,54 @@ def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort
         raise NotFinite
     chosen = (l1 == 0.0) | theta[:, :n_features].any(axis=0)
     slope, best, accuracy = problem.evaluate(theta).gradient, Solution(theta, math.inf), tol
+    may_leap = True
     while True:
         pulls = np.where(chosen, 0.0, np.abs(slope[:, :n_features]).max(axis=0) / l1)
-        room = math.isqrt(LARGEST_HESSIAN) // problem.outputs - np.count_nonzero(chosen)
-        wanted = np.argsort(-pulls)[: max(min(max(_FIRST_FEATURES, np.count_nonzero(chosen) // 2), room), 0)]
+        wanted = np.argsort(-pulls)[: max(_FIRST_FEATURES, np.count_nonzero(chosen))]
         complete = not (pulls[wanted] > 1.0).any()
         if best.multipliers is not None:
             if complete and accuracy == tol:
                 return best
-            wanted = wanted[pulls[wanted] > 0.9]
+            wanted = wanted[pulls[wanted] > _CLOSE]
         chosen[wanted] = True
+        whole_cost = system_cost(problem, problem.matrix.width)
+        if not complete and whole_cost < (6 if may_leap else 2) * system_cost(problem, int(chosen.sum())):
+            return _on_few_rows(problem, start if may_leap else best, tol, effort)
+        if may_leap and best.gap > 0.05 and _is_costly(problem, int(chosen.sum())):
+            may_leap = False
+            best, slope = _judged(problem, head_start(problem, best.theta, effort), 0.0, effort)
+            chosen = np.abs(slope[:, :n_features]).max(axis=0) >= _CLOSE * l1
+        if system_cost(problem, int(chosen.sum()) + 1) == math.inf:
+            return best
         part, columns = problem.take_columns(np.flatnonzero(chosen))
         # While features are still missing, a rough answer shows which.
-        accuracy = tol if complete or best.gap < 1e-3 else max(tol, 0.3 * best.gap**2)
-        warm = None if part.tilt is None else Solution(theta[:, columns], math.inf)
+        accuracy = (
+            tol
+            if complete or best.gap < 1e-3
+            else max(tol, 0.3 * best.gap**2)
+            if may_leap
+            else max(tol, 1e-3)
+        )
+        warm = (
+            replace(best, theta=best.theta[:, columns])
+            if part.tilt is not None or _is_costly(part, len(columns))
+            else None
+        )
         found = _on_few_rows(part, warm, accuracy, effort)
-        theta, u = problem.zeros(), found.multipliers
+        theta, highest = problem.zeros(), best.objective
         theta[:, columns] = found.theta
-        effort.spend(problem)
-        assert u is not None
-        plane = dual_plane(problem, theta, held(u))
-        point = measure(problem, theta)
-        lower = allowing_for_rounding(problem, point, lower_bound(problem, plane))
-        slope = plane.slope
-        if point.objective < 0.99 * best.objective:  # Only while it falls, so that the loop cannot cycle.
-            chosen &= (np.abs(slope[:, :n_features]).max(axis=0) >= 0.7 * l1) | theta[:, :n_features].any(
-                axis=0
-            )
-        best = Solution(theta, point.objective, max(lower, best.lower), u)
+        best, slope = _judged(problem, replace(found, theta=theta), best.lower, effort)
         if best.gap <= tol or effort.exhausted:
             return best
+        if best.objective < 0.999 * highest:  # Only while it falls, so that the loop cannot cycle.
+            chosen &= np.abs(slope[:, :n_features]).max(axis=0) >= _CLOSE * l1
+            chosen |= theta[:, :n_features].any(axis=0) & (found.gap < 1e-9)
+
+
+def _judged(problem: Problem, found: Solution, lower: float, effort: Effort) -> tuple[Solution, np.ndarray]:
+    """The objective and the bound on all features, and how hard the multipliers pull each."""
+    effort.spend(problem)
+    assert found.multipliers is not None
+    plane, point = dual_plane(problem, found.theta, held(found.multipliers)), measure(problem, found.theta)
+    lower = max(lower, allowing_for_rounding(problem, point, lower_bound(problem, plane)))
+    return Solution(found.theta, point.objective, lower, found.multipliers), plane.slope

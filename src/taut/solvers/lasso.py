@@ -73,7 +73,7 @@ class GramLasso:
 
 
 def minimise_on_columns(
-    problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: int
+    problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: int, damping: float
 ) -> tuple[np.ndarray, float]:
     """The new θ, and its cost in sweeps over all the columns, which is at most `sweeps`."""
     assert problem.l1 is not None
@@ -86,7 +86,7 @@ def minimise_on_columns(
     curvature, centre, gains, costs = np.zeros((4, len(start)))
     terms = (curvature, centre, problem.l1[columns], problem.l2[columns], gains, costs)
     at = Coordinates(lines[places], outputs, start, start.copy(), slope, *terms)
-    rows, diagonal = _row_hessians(problem, point)
+    rows, diagonal = _row_hessians(problem, point, damping)
     totals = diagonal.sum(axis=1)
     total = float(totals[0]) if matrix.intercept and problem.outputs == 1 else np.inf
     measure_columns(storage, at, diagonal, total)
@@ -112,12 +112,12 @@ def minimise_on_columns(
     return theta, sweeps - work / max(costs.sum(), 1.0)
 
 
-def _row_hessians(problem: Problem, point: Point) -> tuple[Rows, np.ndarray]:
+def _row_hessians(problem: Problem, point: Point, damping: float) -> tuple[Rows, np.ndarray]:
     block = problem.matrix.block(slice(0, problem.matrix.n_rows))
     derivative, curvature = problem.derivatives(point, block)
     weights = problem.row_weights(block)
     # Without some curvature everywhere, a column whose rows are all on a straight part would leap.
-    diagonal = (curvature + 1e-6 * point.bend + 1e-12 * problem.loss.stiffness) * weights
+    diagonal = np.maximum(curvature + 1e-6 * point.bend + 1e-12 * problem.loss.stiffness, damping * point.bend) * weights
     own, left, right = diagonal, np.empty((0, 0)), np.empty((0, 0))
     if problem.loss.joint:
         left, right = problem.loss.coupling(problem.targets, derivative, curvature)  # type: ignore[attr-defined]

@@ -1,15 +1,14 @@
 """Approximate inverse Hessians, from a diagonal to the exact one, and the choice of the best affordable."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from taut.matrix import Block
-from taut.matrix.parallel import interruptibly, spread
+from taut.matrix.parallel import spread
 from taut.objective.problem import Problem
+from taut.solvers.factor import Factor
 from taut.solvers.hessian import Curvature, coupled_gram, output_grams
 from taut.solvers.span import Span, span_of
 
@@ -19,39 +18,6 @@ LARGEST_HESSIAN = 6000**2
 _SINGLE_RCOND, _DOUBLE_RCOND = 1e-5, 1e-12
 # Nanoseconds that Python spends on a pass, however small.
 OVERHEAD = 30_000.0
-
-
-class Factor(NamedTuple):
-    """The Cholesky factor of a matrix scaled to a unit diagonal, damped if it had none."""
-
-    lower: np.ndarray
-    scale: np.ndarray
-    rcond: float
-
-    @classmethod
-    def of(
-        cls, hessian: np.ndarray, least_rcond: float, floor: float = 0.0, least_damping: float = 1e-15
-    ) -> "Factor":
-        diagonal = hessian.diagonal() + floor
-        scale = (diagonal if diagonal.all() else np.where(diagonal > 0.0, diagonal, np.inf)) ** -0.5
-        size, damping, rcond = len(scale), 0.0, 0.0
-        while size:
-            scaled = hessian * scale
-            scaled *= scale[:, None]
-            scaled.reshape(-1)[:: size + 1] = 1.0 + damping
-            factorise = partial(lapack.dpotrf, scaled.T, lower=True, clean=False, overwrite_a=True)
-            lower, failed = interruptibly(factorise, size**3 / 3)
-            if not (failed or damping) and scale.all():
-                rcond = lapack.dpocon(lower, 2.0, uplo="L")[0] if least_rcond else 1.0
-            if (not failed and (damping or rcond >= least_rcond)) or damping > size:
-                return cls(lower, scale, rcond)
-            damping = max(100.0 * damping, least_rcond, least_damping)
-        return cls(hessian, scale, 1.0)
-
-    def solve(self, rows: np.ndarray) -> np.ndarray:
-        if not len(self.scale):
-            return rows
-        return lapack.dpotrs(self.lower, (rows * self.scale).T, lower=True)[0].T * self.scale
 
 
 @dataclass
@@ -132,6 +98,7 @@ class Gram:
     share: float = 1.0  # The Hessian is at least this multiple of `grams`, where the curvature is constant.
     least_rcond: float = _DOUBLE_RCOND
     ridge: np.ndarray | None = None  # Curvature of the penalty for each output, if not the problem's L2.
+    single: bool = False  # Whether float32 will do for the factors.
 
     def __post_init__(self) -> None:
         joint = self.problem.loss.joint
@@ -142,25 +109,22 @@ class Gram:
         self.trusted = self.span is not None or all(f.rcond >= self.least_rcond for f in self.factors)
 
     def _factor(self, gram: np.ndarray) -> Factor:
-        problem, hessian = self.problem, gram.copy()
+        problem, span = self.problem, self.span
         copies = problem.outputs if self._coupled else 1
-        width = len(hessian) // copies
-        if self.span is not None:
-            hessian += np.kron(np.eye(copies), self.span.basis.T * problem.l2 @ self.span.basis)
-        elif self.ridge is not None:
-            hessian.reshape(-1)[:: len(hessian) + 1] += self.ridge.ravel()
+        width = len(gram) // copies
+        if span is not None:
+            gram = gram + np.kron(np.eye(copies), span.basis.T * problem.l2 @ span.basis)
+            # A penalty, however slight, holds its direction, and a floor would drown it.
+            added = np.full(len(gram), 1e-14 * problem.has_free_features)
         else:
-            diagonal = hessian.reshape(-1)[:: len(hessian) + 1].reshape(copies, width)
-            diagonal += problem.l2
+            added = np.tile(problem.l2, copies) if self.ridge is None else self.ridge.ravel()
         if self._coupled:
             # Moving all classes together costs no loss. Steps never do, so any curvature there will serve.
-            gauge = hessian.diagonal().reshape(copies, width).sum(axis=0) / copies**2
+            gauge = (gram.diagonal() + added).reshape(copies, width).sum(axis=0) / copies**2
             gauge = gauge if problem.l1 is None else gauge * (problem.l1 == 0.0)
-            columns = np.arange(width)
-            hessian.reshape(copies, width, copies, width)[:, columns, :, columns] += gauge[:, None, None]
-        # A penalty, however slight, holds its direction, and a floor would drown it.
-        floor = 1e-14 * (self.span is not None and problem.has_free_features)
-        return Factor.of(hessian, self.least_rcond, floor)
+            gram, columns = gram.copy(), np.arange(width)
+            gram.reshape(copies, width, copies, width)[:, columns, :, columns] += gauge[:, None, None]
+        return Factor.of(gram, self.least_rcond, added, single=self.single)
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         rows = gradient if self.span is None else gradient @ self.span.basis
@@ -238,7 +202,7 @@ def build_metric(
                 plan.build(problem, curvature, keep, single),
                 _SINGLE_RCOND if single else _DOUBLE_RCOND,
             )
-            metric = Gram(grams, problem, None, 1.0 if keep == 1.0 else 0.0, rcond)
+            metric = Gram(grams, problem, None, 1.0 if keep == 1.0 else 0.0, rcond, single=single)
             if metric.trusted:
                 return metric
         if rough:

@@ -43,6 +43,7 @@ class ProximalNewton(Stepper):
         self._sharpened_at = -1
         self._part: tuple[Problem, np.ndarray] | None = None  # The last copy of some columns.
         self._cut_short = False
+        self._damping = 0.0  # Curvature lent to rows on a straight part, as a share of the mean.
         self._orthant: Orthant | None = None
         self._sweeps = 0.0  # What coordinate descent last took, or the orthant's steps so far.
 
@@ -111,14 +112,14 @@ class ProximalNewton(Stepper):
         else:
             self.metric = None
             accuracy, sweeps = min(max(self._accuracy(), 1e-4), 0.03), 10 + 10 * min(self.steps, 100)
-            target, self._sweeps = minimise_on_columns(problem, point, features, accuracy, sweeps)
+            target, self._sweeps = minimise_on_columns(problem, point, features, accuracy, sweeps, self._damping)
             self._head_for(target)
             return
         single = not precise and not part.matrix.gram_is_double
         gram = build(part, curvature_at(part, point), keep, single)[0]
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:
-            floor = (1e-12 + (keep < 1.0) * 1e-4) * (point.bend or problem.loss.stiffness) * problem.mass
+            floor = (1e-12 + (keep < 1.0) * 1e-4 + 0.1 * self._damping) * (point.bend or problem.loss.stiffness) * problem.mass
             gram.reshape(-1)[:: len(gram) + 1] += np.tile(floor * part.scales**2, problem.outputs)
         self.metric = WorkingHessian(gram, columns, exact=keep == 1.0 and not single)
         self._aim_on_gram()
@@ -164,6 +165,7 @@ class ProximalNewton(Stepper):
         if found is not None:
             self.point, self._cut_short = found[0], found[1] < 0.2
             self.steps += 1
+            self._damping = min(4.0 * self._damping + 0.03, 1.0) if found[1] < 0.2 else self._damping * (0.3 if found[1] == 1.0 else 1.0)
         return found is not None
 
     def charge(self, gradient: np.ndarray) -> float:

@@ -16,6 +16,7 @@ from taut.solvers.effort import Effort, NoMinimiser, NotFinite, Solution
 from taut.solvers.metrics import OVERHEAD, pass_cost
 from taut.solvers.prover import Prover
 from taut.solvers.steppers import new_stepper
+from taut.solvers.systems import system_cost
 
 _POLISHED_GAP = 1e-13
 _ROUGH_TOL = 1e-5
@@ -23,6 +24,9 @@ _ROUGH_TOL = 1e-5
 
 class TooSharp(Exception):
     """The loss bends over so narrow a range that it is better treated as having a kink."""
+
+    def __init__(self, theta: np.ndarray) -> None:
+        self.theta = theta  # As far as descent came.
 
 
 def worth_sampling(problem: Problem) -> bool:
@@ -75,7 +79,7 @@ def start_from(sample: Problem, effort: Effort, give_up: bool = False) -> Soluti
     accuracy = 0.2 * sample.outputs * sample.matrix.width / sample.live_rows
     approach(stepper, accuracy)
     if give_up and _too_sharp(stepper):
-        raise TooSharp
+        raise TooSharp(stepper.point.theta)
     stepper.sharpen(SAMPLE_RATIO * pass_cost(sample))
     theta = stepper.point.theta
     if stepper.decrement <= accuracy * stepper.point.objective:
@@ -99,7 +103,7 @@ def solve_smooth(
     lower = _prove(stepper, prover, min(tol, _POLISHED_GAP) if polish else tol, polish, give_up)
     solution = _conclude(stepper, lower, prover.measured(), polish)
     if give_up and solution.gap > max(tol, 100 * _POLISHED_GAP) and not effort.exhausted:
-        raise TooSharp
+        raise TooSharp(stepper.point.theta)
     return solution
 
 
@@ -123,7 +127,7 @@ def _prove(stepper: Stepper, prover: Prover, tol: float, polish: bool, give_up: 
         if may_be_exact and point.objective <= residual_floor(prover.measured(), point):
             break
         if give_up and _crawls(stepper, stepper.steps - steps_before):
-            raise TooSharp
+            raise TooSharp(stepper.point.theta)
         stalled = stall.has_set_in(stepper)
         if not stalled and stepper.advance():
             # Under an L1 penalty aiming costs more than a bound does, so try one first.
@@ -166,7 +170,7 @@ def _estimate(stepper: Stepper, tol: float, give_up: bool, warm: bool) -> Soluti
             break
         _require_minimiser(stepper.problem, stepper.point)
         if give_up and _crawls(stepper, stepper.steps - steps_before):
-            raise TooSharp
+            raise TooSharp(stepper.point.theta)
         if stepper.steps > steps_before + 200 or not stepper.advance():
             stepper.direction = 0.0 * stepper.direction
             break
@@ -181,10 +185,13 @@ def _crawls(stepper: Stepper, steps: int) -> bool:
     problem, theta = stepper.problem, stepper.point.theta
     # As many steps as a few of the interior point method's would cost.
     patience = max(100.0, problem.matrix.n_rows * theta.size**2 / 30 / pass_cost(problem))
-    # Under an L1 penalty, a step that changes many signs costs as much as a small interior point solve.
-    if problem.l1 is not None and problem.live_rows <= 1000:
-        overfull = not problem.l2.any() and np.count_nonzero(theta) > 4 * problem.live_rows * problem.outputs
-        patience = 0 if overfull else 20 if theta.size <= 2000 else patience
+    if problem.l1 is not None and not problem.scattered:
+        # A step that changes many signs costs some hundred sweeps.
+        patience = min(
+            patience, max(20.0, 0.3 * system_cost(problem, problem.matrix.width) / pass_cost(problem))
+        )
+        if not problem.l2.any() and np.count_nonzero(theta) > 3 * problem.live_rows * problem.outputs:
+            patience /= 5  # An optimum needs no more coefficients than rows.
     return steps > 4 and (_too_sharp(stepper) or steps > patience)
 
 
