@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,16 +11,15 @@ import numpy as np
 from taut.errors import UsageError
 from taut.matrix.parallel import using_threads
 from taut.model import Model
-from taut.partitions import Partitions
 from taut.solvers.effort import Solution
-from taut.training import survey, units
+from taut.training import units
 from taut.training.diagnosis import warnings_for
 from taut.training.fit import fit
-from taut.training.margins import Support, settle_margins
-from taut.training.scattered import ScatteredTask, refuse_unscalable, task_of
+from taut.training.homes import InMemory, InPartitions, home_of
+from taut.training.margins import Support
 from taut.training.settings import Settings
 from taut.training.task import Task
-from taut.training.tuning import Tuning, tune
+from taut.training.tuning import FoldFeatures, Tuning, tune
 
 if TYPE_CHECKING:
     from taut.training.start import Initial
@@ -46,7 +45,7 @@ def train(
     names: Sequence[str] | None = None,
     start: "Model | Initial | None" = None,
     validation: Any = None,
-    fold_features: Callable[[np.ndarray], Any] | None = None,
+    fold_features: FoldFeatures | None = None,
 ) -> Trained:
     """Fit X, dense or sparse, to y. `names` are the features', for messages; `start` is where to begin.
 
@@ -55,8 +54,8 @@ def train(
     Where features are learned from rows, `fold_features(training rows)` gives all of X as a fold has it.
     """
     with using_threads(settings.n_jobs):
-        scattered = isinstance(X, Partitions)
-        if settings.stepwise and not scattered:
+        home = home_of(X, y, settings, sample_weight, names)
+        if settings.stepwise:
             from taut.training.lesson import Lesson
             from taut.training.stepwise import train_stepwise
 
@@ -70,38 +69,32 @@ def train(
                 "validation chooses among a textbook method's steps, and solver='auto' has only its optimum. "
                 "Pass a solver such as 'sgd', or choose the penalty with alpha='auto'."
             )
-        if scattered:
-            refuse_unscalable(settings)
-            rounds, census = X.traffic.rounds, survey.survey(X, settings)
-            exponents = survey.exponents_for(X, settings, census)
-        else:
-            exponents = units.exponents_for(X, settings, sample_weight)
-        if exponents is not None:
-            start = start if isinstance(start, Model) and start.coef.shape[1] == len(exponents) else None
-            start = start and replace(start, coef=np.ldexp(start.coef, -exponents))
-            X = survey.enlarged(X, exponents) if scattered else units.scaled(X, exponents)
-            trained = train(
-                X, y, settings, sample_weight, names=names, start=start, fold_features=fold_features
-            )
-            return _in_original_units(trained, exponents)
-        task = (
-            task_of(X, settings, names, census)
-            if scattered
-            else Task.of(X, y, settings, sample_weight, names)
-        )
-        tuning = tune(task, fold_features) if settings.tunes else None
-        alpha = tuning.best if tuning else None if settings.alpha is None else float(settings.alpha)
-        found = fit(task, alpha, settings.tol, None if start is None else starting_solutions(task, start))
-        has_margins = settings.loss in ("hinge", "hard_margin") and not isinstance(task, ScatteredTask)
-        support = settle_margins(found) if has_margins else None
-        model = found.model()
-        assert model.certificate is not None
-        warnings = warnings_for(found, model.certificate)
-        passes = X.traffic.rounds - rounds if scattered else found.passes
-        if settings.verbose:
-            objective, gap = model.certificate.objective, model.certificate.gap
-            print(f"passes {passes:,}  objective {objective:.8g}  gap {gap:.2g}", file=sys.stderr)
-        return Trained(model, warnings, passes, tuning, None if scattered else support)
+        if (exponents := home.exponents()) is None:
+            return _optimum(home, settings, start, fold_features)
+        start = start if isinstance(start, Model) and start.coef.shape[1] == len(exponents) else None
+        start = start and replace(start, coef=np.ldexp(start.coef, -exponents))
+        trained = _optimum(home.enlarged(exponents), settings, start, fold_features)
+        return _in_original_units(trained, exponents)
+
+
+def _optimum(
+    home: InMemory | InPartitions,
+    settings: Settings,
+    start: "Model | Initial | None",
+    fold_features: FoldFeatures | None,
+) -> Trained:
+    task = home.task()
+    tuning = tune(task, fold_features) if settings.tunes else None
+    alpha = tuning.best if tuning else None if settings.alpha is None else float(settings.alpha)
+    found = fit(task, alpha, settings.tol, None if start is None else starting_solutions(task, start))
+    support = home.settle_margins(found) if settings.loss in ("hinge", "hard_margin") else None
+    model = found.model()
+    assert model.certificate is not None
+    warnings, passes = warnings_for(found, model.certificate), home.passes(found)
+    if settings.verbose:
+        objective, gap = model.certificate.objective, model.certificate.gap
+        print(f"passes {passes:,}  objective {objective:.8g}  gap {gap:.2g}", file=sys.stderr)
+    return Trained(model, warnings, passes, tuning, support)
 
 
 def _in_original_units(trained: Trained, exponents: np.ndarray) -> Trained:
