@@ -51,8 +51,8 @@ class Dense(Matrix):
         super().__init__(values.shape, shift, intercept, compiled=True)
         self.values = read_only(values)
         self.gram_is_double = self.n_columns <= _NARROW_SINGLE
-        self._column_major = values.flags.f_contiguous and not values.flags.c_contiguous
-        self.tile_rows = 1024 if self._column_major else 4 * min(max(8192 // (self.n_columns + 1), 2), 16)
+        self.column_major = values.flags.f_contiguous and not values.flags.c_contiguous
+        self.tile_rows = 1024 if self.column_major else 4 * min(max(8192 // (self.n_columns + 1), 2), 16)
 
     def block(self, rows: slice) -> Block:
         return _DenseBlock(self, rows, None)
@@ -66,8 +66,8 @@ class Dense(Matrix):
             if self.values.flags.c_contiguous:
                 # Any mode but "raise" writes straight into `out`.
                 self.values.take(rows[part], axis=0, out=taken[part], mode="clip")
-            elif self._column_major:
-                taken[part] = self.values.T.take(rows[part], axis=1).T
+            elif self.column_major:
+                taken[part] = self.values.T.take(rows[part], axis=1, mode="clip").T
             else:
                 taken[part] = self.values[rows[part]]
 
@@ -78,7 +78,7 @@ class Dense(Matrix):
         return Dense(np.concatenate([m.values for m in (self, *others)]), self.shift, self.intercept)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
-        if self._column_major:
+        if self.column_major:
             return Dense(self.values.T[columns].T, self.shift[columns], self.intercept)
         values = np.empty((self.n_rows, len(columns)), self.values.dtype)
 
@@ -106,7 +106,7 @@ class Dense(Matrix):
     def _storage(self) -> Any:
         from taut.matrix.accessors import DenseColumns, DenseRows
 
-        if self._column_major:
+        if self.column_major:
             return DenseColumns(self.values.T, self.shift)
         return DenseRows(self.values, self.shift)
 
@@ -125,9 +125,12 @@ class _DenseBlock(StoredBlock):
         matrix = self._matrix
         if matrix.n_columns > _NARROW:
             return super().gram_with(weights, extra)
+        from taut.matrix.column_grams import column_gram
         from taut.matrix.grams import narrow_gram
 
-        gram = narrow_gram(
+        by_columns = matrix.column_major and matrix.n_columns <= _NARROW // 2  # Its tile must fit in cache.
+        by_columns = by_columns and 2 * np.count_nonzero(weights) > len(weights)
+        gram = (column_gram if by_columns else narrow_gram)(
             matrix.by_rows(), self.rows.start, weights, matrix.n_columns, np.array(extra, order="C")
         )
         return gram if self.ones else np.delete(np.delete(gram, matrix.n_columns, 0), matrix.n_columns, 1)

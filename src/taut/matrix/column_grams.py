@@ -1,0 +1,62 @@
+"""The narrow Gram matrix of X in Fortran order, whose rows would cost more to gather than to multiply."""
+
+from typing import Any
+
+import numpy as np
+
+from taut.matrix.jit import inline, kernel
+from taut.matrix.lanes import LANES, load, prefetch, repeat, store, total
+
+_TILE = 512
+
+
+@kernel
+def column_gram(
+    storage: Any, start: int, weights: np.ndarray, n_columns: int, extra: np.ndarray
+) -> np.ndarray:
+    """`narrow_gram` for `DenseColumns`. It does not skip rows of weight zero."""
+    width = n_columns + 1 + len(extra)
+    size, stride = -(-width // 4) * 4, _TILE + LANES
+    # Each column begins on a cache line, and not a power of two from the last.
+    space = np.zeros(size * stride + LANES)
+    offset = LANES - np.int64(space.ctypes.data // 8 % LANES)
+    tile, gram = space[offset : offset + size * stride].reshape(size, stride), np.zeros((size, size))
+    for first in range(0, len(weights), _TILE):
+        roots = np.sqrt(weights[first : first + _TILE])
+        for j in range(n_columns):
+            column, centre = storage.values[j, start + first :], repeat(storage.shift[j])
+            for i in range(0, len(roots), LANES):
+                prefetch(column, i + _TILE)
+                store(tile[j], i, (load(column[: len(roots)], i) - centre) * load(roots, i))
+        for i in range(0, len(roots), LANES):
+            store(tile[n_columns], i, load(roots, i))
+            for k in range(len(extra)):
+                store(tile[n_columns + 1 + k], i, load(roots, i) * load(extra[k], first + i))
+        _add_products(tile, len(roots), gram)
+    for j in range(width):
+        for k in range(j):
+            gram[j, k] = gram[k, j]
+    return gram[:width, :width]
+
+
+@inline
+def _add_products(tile: np.ndarray, count: int, gram: np.ndarray) -> None:
+    """The upper triangle, in 4 × 4 squares that stay in registers."""
+    for j in range(0, len(tile), 4):
+        for k in range(j, len(tile), 4):
+            zero = repeat(0.0)
+            a = b = c = d = (zero, zero, zero, zero)
+            for i in range(0, count, LANES):
+                right = load(tile[k], i), load(tile[k + 1], i), load(tile[k + 2], i), load(tile[k + 3], i)
+                a, b = _plus(a, load(tile[j], i), right), _plus(b, load(tile[j + 1], i), right)
+                c, d = _plus(c, load(tile[j + 2], i), right), _plus(d, load(tile[j + 3], i), right)
+            for m in range(4):
+                gram[j, k + m] += total(a[m])
+                gram[j + 1, k + m] += total(b[m])
+                gram[j + 2, k + m] += total(c[m])
+                gram[j + 3, k + m] += total(d[m])
+
+
+@inline
+def _plus(sums: tuple, x: Any, y: tuple) -> tuple:
+    return sums[0] + x * y[0], sums[1] + x * y[1], sums[2] + x * y[2], sums[3] + x * y[3]
