@@ -1,5 +1,6 @@
 """What every estimator shares: scikit-learn's conventions around a `taut.Model`."""
 
+import sys
 import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,18 @@ _CHECKS: dict[str, Any] = {"accept_sparse": ["csr", "csc"], "ensure_all_finite":
 def _is_plain(X: Any) -> bool:
     """Whether scikit-learn's validation, which costs as much as a small fit, would have nothing to do."""
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
+def _unwrapped(X: Any) -> tuple[Any, list[str] | None]:
+    """The array and the names of a pandas frame of plain numbers, which likewise needs no validation."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or type(X) is not pandas.DataFrame:
+        return X, None
+    names, types = X.columns.tolist(), set(X.dtypes.tolist())
+    named = all(type(name) is str for name in names) and len(set(names)) == len(names)
+    if X.size and named and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in types):
+        return X.to_numpy(), names
+    return X, None
 
 
 def _mixed_table(X: Any) -> Table | None:
@@ -91,9 +104,12 @@ class Estimator(BaseEstimator):
         self._require_target(y)
         state = self.__dict__
         state.pop("_encoding", None)
+        X, names = _unwrapped(X)
         if _is_plain(X):
             self.n_features_in_ = X.shape[1]
             state.pop("feature_names_in_", None)
+            if names:
+                self.feature_names_in_ = np.array(names, dtype=object)
         elif (table := _mixed_table(X)) is None:
             X = validate_data(self, X, **_CHECKS)
         else:
@@ -122,8 +138,9 @@ class Estimator(BaseEstimator):
             for column in dict.fromkeys(column for column, _ in +tally):
                 warnings.warn(f"Column {column!r} holds values that the first fit did not see.", stacklevel=3)
             return X
-        if _is_plain(X) and X.shape[1] == self.n_features_in_ and "feature_names_in_" not in vars(self):
-            return X
+        values, names = _unwrapped(X)
+        if _is_plain(values) and values.shape[1] == self.n_features_in_ and names == self._names():
+            return values
         return validate_data(self, X, reset=False, **_CHECKS)
 
     def _scores(self, X: Any) -> np.ndarray:
