@@ -109,7 +109,7 @@ def test_the_example_solver_finds_the_optimum(monkeypatch):
     best = taut.LinearClassifier(alpha=0.1).fit(X, y)
     monkeypatch.setattr(
         "taut.solvers.choose.solve_small",
-        lambda problem, start, effort, _: names["solve_plainly"](problem, 1e-9, effort),
+        lambda problem, start, tol, effort, _: names["solve_plainly"](problem, 1e-9, effort),
     )
     plain = taut.LinearClassifier(alpha=0.1).fit(X, y)
     assert plain.certificate_.converged and plain.n_passes_ > 3 * best.n_passes_

@@ -96,3 +96,17 @@ def test_the_search_for_signs_agrees_with_coordinate_descent(seed):
     expected = Lasso(0.08, fit_intercept=False, tol=1e-14, max_iter=100_000).fit(X, y).coef_
     np.testing.assert_allclose(found, expected, atol=1e-10)
     np.testing.assert_array_equal(found == 0, expected == 0)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize(("scale", "wild"), [(1e8, 0.0), (1.0, 1e9)])
+def test_huber_folds_are_solved_whatever_the_size_of_the_targets(scale, wild, l1_ratio):
+    alpha = 0.02 if l1_ratio else 0.02 / scale
+    estimator, X, y = case("huber", 6, alpha=alpha, l1_ratio=l1_ratio)
+    y = scale * y + wild * (np.arange(len(y)) == 0)
+    training, held_out = np.arange(45), np.arange(45, len(y))
+    fitted = clone(estimator).fit(X[training], y[training])
+    estimator.set_params(alpha=[alpha], cv=[(training, held_out)], scoring="mae").fit(X, y)
+    assert estimator.cv_scores_[0, 0] == pytest.approx(
+        np.abs(fitted.predict(X) - y)[held_out].mean(), rel=1e-4
+    )

@@ -44,7 +44,7 @@ def solve(
     if problem.tilt is None and problem.matrix.occupied:
         return _without_empty_columns(problem, start, tol, effort, polish)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
-    if found := solve_small(problem, start, effort, polish or is_polished(problem)):
+    if found := solve_small(problem, start, tol, effort, polish or is_polished(problem)):
         return found
     shape = _Shape.of(problem)
     solve_reduced = partial(_solve_reduced, tol=tol, effort=effort, polish=polish)

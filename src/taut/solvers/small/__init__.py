@@ -18,9 +18,9 @@ _CHEAP_HESSIAN = 1_000_000
 
 
 def solve_small(
-    problem: Problem, start: Solution | None, effort: Effort, few_entries: bool
+    problem: Problem, start: Solution | None, tol: float, effort: Effort, few_entries: bool
 ) -> Solution | None:
-    """The optimum to machine precision, or None."""
+    """None if the problem does not suit, or gave trouble. An answer with a proof is polished."""
     matrix, outputs = problem.matrix, problem.outputs
     if matrix.sparse or matrix.compiled or problem.scattered or problem.tilt is not None:
         return None
@@ -32,16 +32,12 @@ def solve_small(
         return None
     term = term_of(problem.loss)
     smooth = term is None or term.width > 0.0
-    if (
-        smooth
-        and start
-        and problem.l1 is None
-        and matrix.entries * matrix.width * outputs**2 > _CHEAP_HESSIAN
-    ):
+    carries = smooth and start is not None and problem.l1 is None
+    if carries and matrix.entries * matrix.width * outputs**2 > _CHEAP_HESSIAN:
         return None
     design = Design(problem, effort)
     if not design.is_determined():
         return None
-    if smooth and (found := Newton(design).minimise(start)):
+    if smooth and (found := Newton(design).minimise(start, tol)):
         return found
     return find_vertex(design) if narrow and term and term.high < math.inf else None

@@ -13,9 +13,8 @@ from taut.solvers.small.design import LARGEST_ORDER, Design
 from taut.solvers.small.signs import lasso_step
 
 _MOST_PASSES, _MOST_CUTS = 30, 6
-# Decrements, as shares of the objective: below which the Hessian is kept; enough for a model that is only
-# to be scored, as one more step squares it; and enough for a proof.
-_SETTLED, _SCORED, _POLISHED = 1e-8, 1e-6, 1e-24
+# Decrements, as shares of the objective, below which the Hessian is kept and a proof is tried.
+_SETTLED, _POLISHED = 1e-8, 1e-24
 # Under an L1 penalty the Hessian may be singular, and still the minimiser is found along its flat directions.
 _DAMPING = 1e-13
 # Features that a step on a wide problem weighs, beyond those in use.
@@ -47,37 +46,43 @@ class Newton:
             or len(design.l1) > LARGEST_ORDER
         )
 
-    def minimise(self, start: Solution | None) -> Solution | None:
+    def minimise(self, start: Solution | None, tol: float) -> Solution | None:
+        """`tol` matters only to a model that needs no proof."""
         design, point = self.design, self._first_point(start)
         # A logistic loss flattens as it falls, so whole steps fall short until the optimum is near.
         stretches = term_of(self.problem.loss) is None
         stretch = 1.5 if stretches and start is None else 1.0
-        enough = _POLISHED if design.effort.proof else _SCORED
+        enough, retried = _POLISHED if design.effort.proof else 0.1 * tol, False
         while self._passes < _MOST_PASSES:
-            step, decrement = self._aim(point)
-            if step is None:
+            if (step := self._aim(point)) is None:
                 return None
-            if decrement <= enough * point.objective:
-                return self._conclude(point, step)
+            slope = point.gradient if design.l1 is None else point.gradient + design.l1 * np.sign(point.theta)
+            decrement = float(step.dot(slope))
+            if decrement <= enough * point.objective < math.inf:
+                found = self._conclude(point, step)
+                if found or retried:
+                    return found
+                retried = True  # The gradient may lack a digit or two that the next step brings.
             if decrement > _SETTLED * point.objective and not self.problem.quadratic:
                 self._hessian = None
             moved = self._search(point, step, stretch if decrement > 1e-3 * point.objective else 1.0)
             if moved is None:
                 return None
-            point = moved
-            if stretches and design.l1 is None:
-                stretch = min(
-                    max(1.0 + 2.0 * stretch * float(step.dot(point.gradient)) / decrement, 1.0), 2.5
-                )
+            if stretches and design.l1 is None and decrement > 0.0:
+                slope_left = float(step.dot(moved.gradient)) / decrement
+                stretch = min(max(1.0 + 2.0 * stretch * slope_left, 1.0), 2.5)
             else:
                 stretch = 1.0
+            point = moved
         return None
 
     def _first_point(self, start: Solution | None) -> _Point:
         if start is None:
             point, term = self._evaluate(np.zeros(len(self.design.l2))), term_of(self.problem.loss)
-            if term and term.high < math.inf:  # Zero may leave every row on a straight part.
-                point.curvatures[:] = term.stiffness
+            if term and term.high < math.inf and point.data_term:
+                # All rows may be on straight parts, so take a parabola of the same height and slope.
+                force = np.square(point.slopes).dot(self.design.weights)
+                point.curvatures[:] = force / (2.0 * point.data_term)
             return point
         if isinstance(earlier := start.progress, _Progress) and self.problem.has_rows_of(earlier.problem):
             return self._penalised(*earlier.point[:5])
@@ -104,9 +109,9 @@ class Newton:
         curvatures: np.ndarray,
     ) -> _Point:
         ridge, l1 = self.design.l2 * theta, self.design.l1
-        objective = (
-            value + 0.5 * float(ridge.dot(theta)) + (0.0 if l1 is None else float(l1.dot(np.abs(theta))))
-        )
+        objective = value + 0.5 * float(ridge.dot(theta))
+        if l1 is not None:
+            objective += float(l1.dot(np.abs(theta)))
         return _Point(theta, value, gradient, slopes, curvatures, objective, gradient + ridge)
 
     def _search(self, point: _Point, step: np.ndarray, length: float) -> _Point | None:
@@ -117,26 +122,23 @@ class Newton:
             length, self._cuts = 1.0 if length > 1.0 else 0.3 * length, self._cuts + 1
         return None
 
-    def _aim(self, point: _Point) -> tuple[np.ndarray | None, float]:
-        """What to take from θ, and the decrement."""
+    def _aim(self, point: _Point) -> np.ndarray | None:
+        """What to take from θ."""
         design = self.design
         if design.l1 is None:
             if self._hessian is None:
-                self._hessian, failed = lapack.dpotrf(
-                    self._hessian_on(design.columns, design.l2, point).T, 1, 0, 1
-                )
+                hessian = self._hessian_on(design.columns, design.l2, point)
+                self._hessian, failed = lapack.dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
                 if failed:
-                    return None, math.inf
-            step = lapack.dpotrs(self._hessian, point.gradient, 1)[0]
-            return step, float(step.dot(point.gradient))
+                    return None
+            return lapack.dpotrs(self._hessian, point.gradient, lower=True)[0]
         if self._wide:
             return self._aim_on_few(point)
         if self._hessian is None:
             self._hessian = self._hessian_on(design.columns, design.l2, point)
-        step = lasso_step(self._hessian, point.gradient, point.theta, design.l1)
-        return step, math.inf if step is None else float(step.dot(self._hessian.dot(step)))
+        return lasso_step(self._hessian, point.gradient, point.theta, design.l1)
 
-    def _aim_on_few(self, point: _Point) -> tuple[np.ndarray | None, float]:
+    def _aim_on_few(self, point: _Point) -> np.ndarray | None:
         """On the features in use, and those that the gradient pulls hardest."""
         design, problem = self.design, self.problem
         assert design.l1 is not None
@@ -146,16 +148,16 @@ class Newton:
         pulls = pulls.reshape(outputs, -1).max(axis=0)
         count = min(int(np.count_nonzero(pulls == math.inf)) + _CANDIDATES, width)
         if count * outputs > LARGEST_ORDER + 2 * _CANDIDATES:
-            return None, math.inf
+            return None
         features = np.sort(pulls.argpartition(-count)[-count:])
         places = (features + width * np.arange(outputs)[:, None]).ravel()
         hessian = self._hessian_on(design.columns[features], design.l2[places], point)
         part = lasso_step(hessian, point.gradient[places], point.theta[places], design.l1[places])
         if part is None:
-            return None, math.inf
+            return None
         step = np.zeros(len(point.theta))
         step[places] = part
-        return step, float(part.dot(hessian.dot(part)))
+        return step
 
     def _hessian_on(self, columns: np.ndarray, l2: np.ndarray, point: _Point) -> np.ndarray:
         design, problem = self.design, self.problem
@@ -166,14 +168,14 @@ class Newton:
             left, right = problem.loss.coupling(design.targets, point.slopes, point.curvatures)  # type: ignore[attr-defined]
             left = ((left * (-0.5 * design.weights))[:, None] * columns).reshape(outputs * width, -1)
             links = left.dot((right[:, None] * columns).reshape(outputs * width, -1).T)
+            # Each diagonal block is minus the sum of the others in its row, as in `coupled_gram`.
             hessian = links + links.T
             blocks = hessian.reshape(outputs, width, outputs, width)
             own = np.einsum("kikj->kij", blocks)
             own[:] = 0.0
             own -= blocks.sum(axis=2)
-            if (
-                problem.matrix.intercept
-            ):  # Steps never move all intercepts together, so any curvature there will serve.
+            # Steps never move all intercepts together, so any curvature there will serve.
+            if problem.matrix.intercept:
                 hessian[width - 1 :: width, width - 1 :: width] += hessian[-1, -1]
         diagonal = hessian.ravel()[:: len(hessian) + 1]
         diagonal += l2 if design.l1 is None else l2 + _DAMPING * diagonal

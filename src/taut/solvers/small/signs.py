@@ -27,7 +27,8 @@ def lasso_step(
         if not len(used):
             arrived = True
             continue
-        _, step, failed = lapack.dposv(hessian.take(used, 0).take(used, 1).T, (slope + pulls)[used], 1, 1)
+        part = hessian.take(used, 0).take(used, 1)
+        _, step, failed = lapack.dposv(part.T, (slope + pulls)[used], lower=True, overwrite_a=True)
         if failed:
             return None
         now = x[used]

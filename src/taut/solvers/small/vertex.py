@@ -37,13 +37,13 @@ def find_vertex(design: Design) -> Solution | None:
         scaled = slopes / give
         hessian = scaled.dot(slopes.T)
         hessian.ravel()[:: order + 1] += terms.l2
-        factor, failed = lapack.dpotrf(hessian.T, 1, 0, 1)
+        factor, failed = lapack.dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
         if failed or not slackness > 1e-11 * first:
             return None
         residual, strain = terms.residual(theta, shares), errors - widths * shares
 
         # The predictor moves each distance by this share of itself, and its price by −1 less that share.
-        step = lapack.dpotrs(factor, residual + scaled.dot(strain), 1)[0]
+        step = lapack.dpotrs(factor, residual + scaled.dot(strain), lower=True)[0]
         moves = (strain - step.dot(slopes)) / give * _WALLS / distances
         length = 1.0 / max(-_least(moves), 1.0 + moves.item(moves.argmax()), 1.0)
         clear = slackness < (0.02 if length > 0.7 else 1e-6) * first
@@ -57,7 +57,7 @@ def find_vertex(design: Design) -> Solution | None:
             foreseen**3 * slackness / (2 * count) + min(4.0 * length, 1.0) ** 2 * second_order
         ) / distances
         strain += aims[0] - aims[1]
-        step = lapack.dpotrs(factor, residual + scaled.dot(strain), 1)[0]
+        step = lapack.dpotrs(factor, residual + scaled.dot(strain), lower=True)[0]
         change = step.dot(slopes)
         d_distances = (strain - change) / give * _WALLS
         d_prices = aims - prices - ratios * d_distances
@@ -88,9 +88,8 @@ class _Terms:
         if outputs == 1:
             slopes = loss.to_terms(y, slopes)
         else:
-            by_class = np.array(
-                [loss.to_terms(y, unit[:, None].repeat(len(weights), 1)) for unit in np.eye(outputs)]
-            )
+            units = np.eye(outputs)[:, :, None].repeat(len(weights), axis=2)
+            by_class = np.array([loss.to_terms(y, unit) for unit in units])
             slopes = (by_class[:, None] * slopes[:, None]).reshape(len(self.l2), -1)
             if problem.matrix.intercept:  # Only their differences matter, so the last may be held at zero.
                 self.l2 = np.append(self.l2[:-1], 1.0)
@@ -105,10 +104,8 @@ class _Terms:
             zeros = np.zeros(len(self._penalised))
             self.tilt -= design.l1
             self.slopes = np.concatenate([self.slopes, np.diag(2.0 * design.l1)[:, self._penalised]], axis=1)
-            self.at_zero, self.widths = (
-                np.concatenate([self.at_zero, zeros]),
-                np.concatenate([self.widths, zeros]),
-            )
+            self.at_zero = np.concatenate([self.at_zero, zeros])
+            self.widths = np.concatenate([self.widths, zeros])
 
     def residual(self, theta: np.ndarray, shares: np.ndarray) -> np.ndarray:
         return self.slopes.dot(shares) + self.tilt + self.l2 * theta
@@ -124,7 +121,7 @@ class _Terms:
         system[:order, order:] = self.slopes.take(inside, 1)
         system[order:, :order] = system[:order, order:].T
         system.ravel()[:: len(system) + 1] = np.concatenate([self.l2, (-_GIVE * give - self.widths)[inside]])
-        factor, pivots, failed = lapack.dgetrf(system.T, 1)
+        factor, pivots, failed = lapack.dgetrf(system.T, overwrite_a=True)
         if failed:
             return None
         shares = np.where(walls[0] == walls[1], shares, walls[1])
@@ -135,11 +132,8 @@ class _Terms:
             theta = theta - step[:order]
             shares[inside] -= step[order:]
             errors = theta.dot(self.slopes) + self.at_zero
-            if not (
-                _least(shares) >= 0.0
-                and _least(-shares) >= -1.0
-                and _least(walls * _WALLS * (self.widths * shares - errors)) >= 0.0
-            ):
+            pressures = walls * _WALLS * (self.widths * shares - errors)
+            if not (_least(shares) >= 0.0 and _least(1.0 - shares) >= 0.0 and _least(pressures) >= 0.0):
                 return None
         theta[self._penalised[inside[inside >= self._of_rows] - self._of_rows]] = 0.0
         return self._proven(theta, shares[: self._of_rows])
