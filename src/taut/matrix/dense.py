@@ -128,8 +128,8 @@ class _DenseBlock(StoredBlock):
         from taut.matrix.column_grams import column_gram
         from taut.matrix.grams import narrow_gram
 
-        by_columns = matrix.column_major and matrix.n_columns <= _NARROW // 2  # Its tile must fit in cache.
-        by_columns = by_columns and 2 * np.count_nonzero(weights) > len(weights)
+        tile_fits = matrix.column_major and matrix.n_columns <= _NARROW // 2
+        by_columns = tile_fits and 2 * np.count_nonzero(weights) > len(weights)
         gram = (column_gram if by_columns else narrow_gram)(
             matrix.by_rows(), self.rows.start, weights, matrix.n_columns, np.array(extra, order="C")
         )
