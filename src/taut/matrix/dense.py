@@ -133,7 +133,9 @@ class _DenseBlock(StoredBlock):
         gram = (column_gram if by_columns else narrow_gram)(
             matrix.by_rows(), self.rows.start, weights, matrix.n_columns, np.array(extra, order="C")
         )
-        return gram if self.ones else np.delete(np.delete(gram, matrix.n_columns, 0), matrix.n_columns, 1)
+        if self.ones or not len(extra):
+            return gram[: matrix.width + len(extra), : matrix.width + len(extra)]
+        return np.delete(np.delete(gram, matrix.n_columns, 0), matrix.n_columns, 1)
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         from taut.matrix.accessors import scale_rows

@@ -96,8 +96,13 @@ class WestonWatkins(NamedTuple):
         return self.term.stiffness
 
     def evaluate(self, y: Any, z: Any) -> tuple[Any, Any, Any]:
-        values, slopes, curvatures = self.term.evaluate(0.0, self.errors(y, z))
-        return values.sum(axis=0), self.from_terms(y, slopes), self.from_terms(y, curvatures, own_sign=1.0)
+        own = own_class(y)
+        errors = z - z.take(own)
+        errors.put(own, -1e100)  # A class is not its own rival.
+        values, slopes, curvatures = self.term.evaluate(-1.0, errors)
+        slopes.put(own, -slopes.sum(axis=0))
+        curvatures.put(own, curvatures.sum(axis=0))
+        return values.sum(axis=0), slopes, curvatures
 
     def conjugate(self, y: Any, u: Any) -> Any:
         return self.term.conjugate(-1.0, np.maximum(u, 0.0)).sum(axis=0)

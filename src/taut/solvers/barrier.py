@@ -43,14 +43,6 @@ class Terms:
     def of_columns(self, vector: np.ndarray) -> np.ndarray:
         return vector[self.count :].reshape(self.problem.outputs, -1)
 
-    def multipliers_from(self, by_score: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        """Each term's multiplier, given the rows'. The L1 penalty's balance them as far as they can."""
-        u, y = np.zeros(len(self.weights)), self.problem.targets
-        self.of_rows(u)[:] = self.loss.to_terms(y, np.maximum(by_score, 0.0) if self.loss.joint else by_score)
-        excess = self.pull(u) + self.problem.l2 * theta
-        self.of_columns(u)[:] = -excess[:, self.penalised] / (self.column_weight * self.scales)
-        return np.clip(u, self.low, self.high)
-
     def change(self, step: np.ndarray) -> np.ndarray:
         change = self.loss.to_terms(self.problem.targets, self.problem.matrix.scores(step)).ravel()
         return (

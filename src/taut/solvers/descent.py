@@ -26,6 +26,7 @@ class Stepper:
     """A point on its way down. `aim` sets a direction and a decrement, about twice the excess objective."""
 
     metric: Any = None
+    step_cost = 1.0  # In passes.
 
     def __init__(self, problem: Problem, point: Point, effort: Effort, rough: bool = False) -> None:
         self.problem, self.point, self.effort, self.rough = problem, point, effort, rough

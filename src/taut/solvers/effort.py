@@ -24,9 +24,9 @@ class Effort:
     entries: int
     limit: float
     passes: float = 0.0
-    proof: bool = (
-        True  # A model that is only to be scored may stop on an estimate, which then stands as its bound.
-    )
+    # A model that is only to be scored may stop on an estimate, which then stands as its bound.
+    proof: bool = True
+    oversized: bool = False  # Set if the only method that could finish would need too large a matrix.
 
     def spend(self, problem: Problem, passes: float = 1.0) -> None:
         stop_if_cancelled()

@@ -7,6 +7,7 @@ import numpy as np
 
 from taut.matrix import Block
 from taut.matrix.base import BLOCK_ENTRIES
+from taut.matrix.parallel import spread
 from taut.objective.losses import WestonWatkins
 from taut.objective.problem import Point, Problem
 
@@ -44,7 +45,7 @@ def output_grams(
         return (np.array([block.gram(row, scales) for row in weights]),)
 
     matrix = problem.matrix
-    block_rows = min(int(matrix.gram_rows() / keep), BLOCK_ENTRIES // problem.outputs)
+    block_rows = min(int(matrix.gram_rows() / keep), 4 * BLOCK_ENTRIES // problem.outputs)
     return problem.reduce(task, block_rows if basis is None else matrix.dense_rows())[0]
 
 
@@ -76,9 +77,9 @@ def coupled_gram(
         if not one_sided:
             # Subnormal products are slow, and such chances add nothing.
             chances = np.where(left[:, rows] > 1e-15, left[:, rows], 0.0) if single else left[:, rows]
-            spread = (chances.astype(dtype)[:, None] * columns).reshape(n_classes * width, columns.shape[1])
-            return (spread @ spread.T,)
-        links, rivals = np.empty((n_classes, width, n_classes * width)), left[:, rows]
+            weighted = (chances.astype(dtype)[:, None] * columns).reshape(n_classes * width, columns.shape[1])
+            return (weighted @ weighted.T,)
+        links, rivals = np.empty((n_classes, width, size), dtype), left[:, rows].astype(dtype)
         for k, own in enumerate(right[:, rows] > 0.0):
             some = columns[:, own]
             links[k] = some @ (rivals[:, None, own] * some).reshape(n_classes * width, some.shape[1]).T
@@ -88,14 +89,21 @@ def coupled_gram(
     one_sided, size = isinstance(loss, WestonWatkins), n_classes * width
     block_rows = int(max(BLOCK_ENTRIES // (size + 16), 1024, 2 * size * one_sided) / keep)
     (links,) = problem.reduce(task, block_rows)
-    links = links + links.T if one_sided else links
-    hessian = links.reshape(n_classes, width, n_classes, width) * (
-        -problem.unit * scales[:, None, None] * scales
+    links, factors = (
+        links.reshape(n_classes, width, n_classes, width),
+        -problem.unit * np.outer(scales, scales),
     )
-    diagonal = np.arange(n_classes)
-    hessian[diagonal, :, diagonal] = 0.0
-    hessian[diagonal, :, diagonal] = -hessian.sum(axis=2)
-    return hessian.reshape(1, n_classes * width, n_classes * width)
+    hessian = np.empty(links.shape)
+
+    def fill(classes: slice) -> None:
+        band = links[classes] + links[:, :, classes].transpose(2, 1, 0, 3) if one_sided else links[classes]
+        band, own = np.multiply(band, factors[:, None], out=hessian[classes]), np.arange(n_classes)[classes]
+        band[own - own[0], :, own] = 0.0
+        band[own - own[0], :, own] = -band.sum(axis=2)
+
+    step = BLOCK_ENTRIES // (size * width) + 1
+    spread(fill, [slice(first, first + step) for first in range(0, n_classes, step)])
+    return hessian.reshape(1, size, size)
 
 
 def intercept_hessian(problem: Problem, point: Point) -> np.ndarray:

@@ -30,7 +30,6 @@ from taut.solvers.systems import ByCoefficients, ByRows, Move, suits_rows
 
 _MOST_STEPS = 200
 _PATIENCE = 5
-_CAUTION = 0.1
 # A second try's least L2 weight, for an objective and scores of size 1. The first keeps θ from sizes
 # that cancel, and the second is for nearly dependent columns, which need them.
 _TETHERS = (1e-15, 1e-27)
@@ -40,13 +39,9 @@ _DAMPING = 100.0
 TOUCHING = 1e-8
 
 
-def interior_point(
-    problem: Problem, theta: np.ndarray, tol: float, effort: Effort, multipliers: np.ndarray | None = None
-) -> Solution:
-    """Solve a problem that has no rows of weight zero, from near `theta` and any `multipliers`."""
+def interior_point(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
+    """Solve a problem that has no rows of weight zero, from near `theta`."""
     path = _Path(problem, theta)
-    if multipliers is not None:
-        path.move_near(multipliers)
     found = _follow(path, tol, effort)
     if found.objective == math.inf and not effort.exhausted:
         if path.least_apart < TOUCHING:
@@ -148,22 +143,11 @@ class _Path:
             by_column = np.maximum(problem.typical_scales, 1e-50 * problem.scales + 1e-150) ** -2.0
             lengths = np.sqrt(problem.matrix.row_norms(by_column[: problem.matrix.n_columns]))
             terms.of_rows(self.u)[:] /= np.maximum(lengths, 1.0)
-        self.distances = self._distances()
+        self.distances = np.array([self.u - terms.low, np.where(walled, terms.high - self.u, 1.0)])
         self.typical_error = float(np.vdot(np.abs(self.errors), terms.weights) / terms.weights.sum()) or 1.0
-        self._centring = (size if piece(problem).low == 0.0 else 0.5) * self.typical_error / self.distances
-        self.prices = self._prices(1.0)
+        centred = (size if piece(problem).low == 0.0 else 0.5) * self.typical_error / self.distances
+        self.prices = (np.maximum(-self.signs * self.errors, 0.0) + centred) * np.abs(self.signs)
         self.first_slackness = self.slackness()
-
-    def move_near(self, multipliers: np.ndarray) -> None:
-        """Go most of the way to a guess. The rest keeps the iterate clear of the walls."""
-        self.u += (1.0 - _CAUTION) * (self.terms.multipliers_from(multipliers, self.theta) - self.u)
-        self.distances, self.prices = self._distances(), self._prices(_CAUTION)
-
-    def _distances(self) -> np.ndarray:
-        return np.array([self.u - self.terms.low, np.where(self.signs[1], self.terms.high - self.u, 1.0)])
-
-    def _prices(self, share: float) -> np.ndarray:
-        return (np.maximum(-self.signs * self.errors, 0.0) + share * self._centring) * np.abs(self.signs)
 
     def slackness(self) -> float:
         return float(np.vdot(self.distances * self.prices, self.barrier))

@@ -9,20 +9,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
+from taut.objective.bounds import Plane, allowing_for_rounding, tangent_plane
 from taut.objective.kinks import assess, errors_at, is_hard, measure
 from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, NotFinite, Solution
 from taut.solvers.interior import interior_point
 from taut.solvers.metrics import pass_cost
-from taut.solvers.rounding import distances_of, head_start, probe_of, rough_quantile, round_off, slopes_of
+from taut.solvers.rounding import (
+    distances_of,
+    judged,
+    probe_of,
+    rough_quantile,
+    round_off,
+    slopes_of,
+    solve_rounded,
+)
 from taut.solvers.smooth import worth_sampling
 from taut.solvers.systems import system_cost
 from taut.solvers.wide import solve_on_row_span
 
 _SHRINK = 4
 _FIRST_FEATURES = 100
-_CLOSE = 0.8  # The share of its L1 weight at which a feature's pull earns it a place.
+# Solves of about its present size that a set of features can be expected to need yet.
+_ROUNDS_LEFT = 6
 # The last few steps are cheap, and they decide which multipliers and coefficients are exactly at a bound.
 _OVERSHOOT = 1e-2
 
@@ -35,12 +44,11 @@ def solve_kinked(problem: Problem, start: Solution | None, tol: float, effort: E
 
 def _is_costly(problem: Problem, width: int) -> bool:
     """Whether a few interior point steps on `width` of the columns would pay for a head start."""
-    wide = problem.l1 is None and problem.live_rows <= width
-    return (
-        problem.tilt is None
-        and not wide
-        and system_cost(problem, width) > max(20.0 * pass_cost(problem), 1e7)
+    quick_descent = (
+        problem.live_rows > width if problem.l1 is None else problem.matrix.sparse or problem.loss.joint
     )
+    cost = system_cost(problem, width)
+    return problem.tilt is None and quick_descent and cost > max(20.0 * pass_cost(problem), 1e7)
 
 
 def _enough_rows(problem: Problem) -> int:
@@ -51,16 +59,15 @@ def _enough_rows(problem: Problem) -> int:
 
 def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: Effort) -> Solution:
     n_rows, count, hard = problem.matrix.n_rows, _enough_rows(problem), is_hard(problem)
-    theta, anchor, leverage, u = problem.zeros(), None, None, None
+    theta, anchor, leverage = problem.zeros(), None, None
     if problem.live_rows <= 2 * count:
         count = n_rows
         if _is_costly(problem, problem.matrix.width) and not hard:
-            start = (
-                start
-                if start and start.multipliers is not None
-                else head_start(problem, theta if start is None else start.theta, effort)
-            )
-            theta, u = start.theta, start.multipliers
+            if start is None or start.multipliers is None:
+                start = solve_rounded(problem, theta if start is None else start.theta, tol, effort)
+                if start.gap <= tol:
+                    return start
+            theta = start.theta
     else:
         theta = _first_guess(problem, effort) if start is None else start.theta
         if not hard:
@@ -79,7 +86,7 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
         part = problem if len(rows) == n_rows else problem.take(rows)
         if anchor is not None and len(rows) < problem.live_rows:
             part = problem.minorant(part, anchor)[0]
-        found = _on_all_rows(part, theta, None if u is None else u[:, rows], _OVERSHOOT * tol, effort)
+        found = _on_all_rows(part, theta, _OVERSHOOT * tol, effort)
         if part is problem:
             return found
         effort.spend(problem)
@@ -111,15 +118,13 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
             kept |= _nearest(distances, 2 * len(rows))
 
 
-def _on_all_rows(
-    problem: Problem, theta: np.ndarray, u: np.ndarray | None, tol: float, effort: Effort
-) -> Solution:
+def _on_all_rows(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
     if (
         problem.tilt is not None
         or problem.l1 is not None
         or problem.matrix.n_columns < 100 + problem.live_rows
     ):
-        return interior_point(problem, theta, tol, effort, u)
+        return interior_point(problem, theta, tol, effort)
     return solve_on_row_span(
         problem, None, lambda p, _: interior_point(p, p.zeros(), tol, effort), tol / _OVERSHOOT, not tol
     )
@@ -180,55 +185,46 @@ def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort
     if not math.isfinite(problem.scales.sum()):
         raise NotFinite
     chosen = (l1 == 0.0) | theta[:, :n_features].any(axis=0)
-    slope, best, accuracy = problem.evaluate(theta).gradient, Solution(theta, math.inf), tol
+    plane, best, accuracy = tangent_plane(problem, problem.evaluate(theta)), Solution(theta, math.inf), tol
     may_leap = True
     while True:
-        pulls = np.where(chosen, 0.0, np.abs(slope[:, :n_features]).max(axis=0) / l1)
+        pulls = np.where(chosen, 0.0, np.abs(plane.slope[:, :n_features]).max(axis=0) / l1)
         wanted = np.argsort(-pulls)[: max(_FIRST_FEATURES, np.count_nonzero(chosen))]
         complete = not (pulls[wanted] > 1.0).any()
         if best.multipliers is not None:
             if complete and accuracy == tol:
                 return best
-            wanted = wanted[pulls[wanted] > _CLOSE]
+            wanted = wanted[pulls[wanted] > _closeness(best)]
         chosen[wanted] = True
-        whole_cost = system_cost(problem, problem.matrix.width)
-        if not complete and whole_cost < (6 if may_leap else 2) * system_cost(problem, int(chosen.sum())):
-            return _on_few_rows(problem, start if may_leap else best, tol, effort)
         if may_leap and best.gap > 0.05 and _is_costly(problem, int(chosen.sum())):
-            may_leap = False
-            best, slope = _judged(problem, head_start(problem, best.theta, effort), 0.0, effort)
-            chosen = np.abs(slope[:, :n_features]).max(axis=0) >= _CLOSE * l1
-        if system_cost(problem, int(chosen.sum()) + 1) == math.inf:
+            best, plane = judged(problem, solve_rounded(problem, best.theta, tol, effort), effort)
+            may_leap, chosen = False, _pulled(plane, l1, best)
+        cost = system_cost(problem, int(chosen.sum()) + 1)
+        if not complete and system_cost(problem, problem.matrix.width) < _ROUNDS_LEFT * cost:
+            return _on_few_rows(problem, start if may_leap else best, tol, effort)
+        if cost == math.inf:
+            effort.oversized = True
             return best
         part, columns = problem.take_columns(np.flatnonzero(chosen))
         # While features are still missing, a rough answer shows which.
-        accuracy = (
-            tol
-            if complete or best.gap < 1e-3
-            else max(tol, 0.3 * best.gap**2)
-            if may_leap
-            else max(tol, 1e-3)
+        accuracy = tol if complete or best.gap < 1e-3 else max(tol, 0.3 * best.gap**2)
+        warm = part.tilt is not None or _is_costly(part, len(columns))
+        found = _on_few_rows(
+            part, replace(best, theta=best.theta[:, columns]) if warm else None, accuracy, effort
         )
-        warm = (
-            replace(best, theta=best.theta[:, columns])
-            if part.tilt is not None or _is_costly(part, len(columns))
-            else None
-        )
-        found = _on_few_rows(part, warm, accuracy, effort)
         theta, highest = problem.zeros(), best.objective
         theta[:, columns] = found.theta
-        best, slope = _judged(problem, replace(found, theta=theta), best.lower, effort)
+        best, plane = judged(problem, replace(found, theta=theta, lower=best.lower), effort)
         if best.gap <= tol or effort.exhausted:
             return best
-        if best.objective < 0.999 * highest:  # Only while it falls, so that the loop cannot cycle.
-            chosen &= np.abs(slope[:, :n_features]).max(axis=0) >= _CLOSE * l1
-            chosen |= theta[:, :n_features].any(axis=0) & (found.gap < 1e-9)
+        if best.objective < 0.9999 * highest:  # Only while it falls, so that the loop cannot cycle.
+            chosen &= _pulled(plane, l1, best) | theta[:, :n_features].any(axis=0)
 
 
-def _judged(problem: Problem, found: Solution, lower: float, effort: Effort) -> tuple[Solution, np.ndarray]:
-    """The objective and the bound on all features, and how hard the multipliers pull each."""
-    effort.spend(problem)
-    assert found.multipliers is not None
-    plane, point = dual_plane(problem, found.theta, held(found.multipliers)), measure(problem, found.theta)
-    lower = max(lower, allowing_for_rounding(problem, point, lower_bound(problem, plane)))
-    return Solution(found.theta, point.objective, lower, found.multipliers), plane.slope
+def _closeness(best: Solution) -> float:
+    """The share of its L1 weight at which a feature's pull earns it a place."""
+    return 1.0 - min(0.05 + 3.0 * best.gap, 0.25)
+
+
+def _pulled(plane: Plane, l1: np.ndarray, best: Solution) -> np.ndarray:
+    return np.abs(plane.slope[:, : len(l1)]).max(axis=0) >= _closeness(best) * l1

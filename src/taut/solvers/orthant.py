@@ -38,4 +38,11 @@ class Orthant:
             if np.vdot(slope, target - theta) < 0.0:
                 break
             step *= 0.3
+        if (
+            problem.loss.joint
+        ):  # Moving all classes together costs no loss, and the penalty is least at a median.
+            ordered, count = np.sort(target, axis=0), len(target)
+            target -= np.clip(0.0, ordered[(count - 1) // 2], ordered[count // 2]) * (
+                (problem.l2 == 0.0) & ~problem.free
+            )
         return target

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from taut.matrix.caching import cached_property
-from taut.objective.bounds import derivatives_at, dual_plane, lower_bound, tangent_plane
+from taut.objective.bounds import Plane, derivatives_at, dual_plane, lower_bound, tangent_plane
 from taut.objective.problem import Point, Problem
 from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort
@@ -71,12 +71,12 @@ class Prover:
         problem, point, metric = stepper.problem, stepper.point, stepper.metric
         if _is_parabola(problem, metric) and metric.exact:
             return _quadratic_bound(point, metric)
-        plane = tangent_plane(problem, point)
-        lower = lower_bound(problem, plane, stepper.charge)
+        plane, near = tangent_plane(problem, point), _shrinkable_from(problem, point, wanted)
+        lower = self._bound_of(stepper, point, plane, near, wanted)
         if lower >= wanted > 0.0 or not problem.matrix.intercept or problem.has_free_features:
             return lower
         plane.noise[-1] = math.inf
-        if wanted and (self._waiting or lower_bound(problem, plane, stepper.charge) < wanted):
+        if wanted and (self._waiting or lower_bound(problem, plane, stepper.charge) < near):
             self._waiting = max(self._waiting - 1, 0)
             return lower
         self._waiting = 2 * (problem.outputs > 1)
@@ -88,8 +88,19 @@ class Prover:
                 plane = tangent_plane(problem, moved := stepper.evaluate(theta))
                 if np.abs(plane.slope[:, -1]).max() <= plane.noise[-1]:
                     break
-        else:
-            plane = dual_plane(problem, point.theta, derivatives_at(point))
+            return max(lower, self._bound_of(stepper, moved, plane, near, wanted))
+        plane = dual_plane(problem, point.theta, derivatives_at(point))
+        return max(lower, lower_bound(problem, plane, stepper.charge))
+
+    def _bound_of(self, stepper: Stepper, point: Point, plane: Plane, near: float, wanted: float) -> float:
+        """A tangent's bound; or from `near` up, that of its multipliers shrunk to fit the L1 penalty."""
+        problem = stepper.problem
+        lower = lower_bound(problem, plane, stepper.charge)
+        if not near <= lower < wanted:
+            return lower
+        self.effort.spend(problem)
+        fraction, derivatives = lower / point.objective, derivatives_at(point)
+        plane = dual_plane(problem, point.theta, lambda part, block: fraction**1.2 * derivatives(part, block))
         return max(lower, lower_bound(problem, plane, stepper.charge))
 
     def _from_sample(self, sample: Problem, stepper: Stepper, wanted: float) -> float:
@@ -119,6 +130,22 @@ class Prover:
             ):
                 break
         return lower
+
+
+def _shrinkable_from(problem: Problem, point: Point, wanted: float) -> float:
+    """The least tangent's bound from which shrunk multipliers can be expected to reach `wanted`.
+
+    Shrinking a plane loses a share of the whole objective, but shrinking its multipliers only of the penalty.
+    """
+    if (
+        problem.l1 is None
+        or problem.l2.any()
+        or problem.tilt is not None
+        or not 0.0 < wanted < point.objective
+    ):
+        return wanted
+    share = 2.5 * problem.penalty(point.theta) / point.objective + math.sqrt(1.0 - wanted / point.objective)
+    return point.objective - (point.objective - wanted) / min(share, 1.0)
 
 
 def _is_parabola(problem: Problem, metric: Any) -> bool:

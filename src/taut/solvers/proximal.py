@@ -35,6 +35,8 @@ class WorkingHessian:
 
 
 class ProximalNewton(Stepper):
+    step_cost = 100.0  # Where it is slow, each step changes many signs.
+
     def __init__(self, problem: Problem, point: Point, effort: Effort, rough: bool, metric: Any) -> None:
         super().__init__(problem, point, effort, rough)
         assert problem.l1 is not None
@@ -106,6 +108,7 @@ class ProximalNewton(Stepper):
             point, keep = point._replace(theta=point.theta[:, columns]), 1.0
         elif problem.scattered or (not matrix.sparse and matrix.n_rows > 2 * len(features)):
             self.metric, self._orthant = None, self._orthant or Orthant(problem, point)
+            self.step_cost = 1.0
             self._head_for(self._orthant.target(point))
             self._sweeps += 1.0
             return

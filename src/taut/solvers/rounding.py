@@ -5,11 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from taut.objective.kinks import errors_at, is_hard, piece
+from taut.objective.bounds import Plane, allowing_for_rounding, dual_plane, held, lower_bound
+from taut.objective.kinks import errors_at, is_hard, measure, piece
 from taut.objective.losses import Piecewise, with_term
 from taut.objective.problem import Problem
+from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort, NotFinite, Solution
 from taut.solvers.smooth import approach, begin
+
+_MOST_ROUNDS = 8
 
 
 def slopes_of(problem: Problem, errors: np.ndarray) -> np.ndarray:
@@ -78,18 +82,46 @@ def minimise_rounded(
     return stepper.point.theta + (stepper.direction if stepper.decrement <= noise else 0.0)
 
 
-def head_start(problem: Problem, theta: np.ndarray, effort: Effort) -> Solution:
-    """Coefficients and multipliers from ever less rounding. They show which features are needed."""
+def solve_rounded(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
+    """Descend on ever less rounding for as long as that is quick.
+
+    Where terms far outnumber coefficients this can prove a loose `tol`. Otherwise it is a head start.
+    """
     term, probe = piece(problem), probe_of(problem)
-    reach = 4.0 * rough_quantile(distances_of(probe, errors_at(probe, problem.zeros())), 0.7)
-    rounded = term
-    for _ in range(2):
-        reach /= 4.0
-        if not 0.0 < reach < math.inf or (rounded := rounded_over(term, reach)).width == term.width:
+    reach = rough_quantile(distances_of(probe, errors_at(probe, problem.zeros())), 0.7)
+    best, steps = Solution(theta, math.inf), 40 if problem.l1 is None else 20
+    for attempt in range(_MOST_ROUNDS):
+        rounded = rounded_over(term, reach / 3.0**attempt)
+        if not term.width < rounded.width < math.inf:
             break
         smooth = replace(problem, loss=with_term(problem.loss, rounded))
-        stepper = begin(smooth, Solution(theta, math.inf), effort, rough=True)
-        approach(stepper, 1e-5, steps=40 if problem.l1 is None else 15)
-        theta = stepper.point.theta
-    loss = with_term(problem.loss, rounded)
-    return Solution(theta, math.inf, 0.0, loss.evaluate(problem.targets, problem.matrix.scores(theta))[1])
+        stepper = begin(smooth, Solution(best.theta, math.inf), effort, rough=True)
+        approach(stepper, 1e-6 if problem.l1 is None else 1e-7, steps=steps)
+        slow, (best, plane) = stepper.steps == steps, _judged_at(problem, stepper, best.lower)
+        # What the rounding itself costs. The rest of the gap is the descent's to close.
+        lost, gap = 1.0 - (plane.height + problem.penalty(best.theta)) / (best.objective or 1.0), math.inf
+        while lost < 0.7 * tol and tol < best.gap < 0.8 * gap:
+            approach(stepper, steps=stepper.steps + 15)
+            gap, best = best.gap, _judged_at(problem, stepper, best.lower)[0]
+        if (
+            lost < 0.7 * tol
+            or (attempt and slow)
+            or (attempt > 1 and problem.l1 is not None and not problem.loss.joint)
+        ):
+            break
+    return best
+
+
+def _judged_at(problem: Problem, stepper: Stepper, lower: float) -> tuple[Solution, Plane]:
+    theta = stepper.point.theta
+    multipliers = stepper.problem.loss.evaluate(problem.targets, problem.matrix.scores(theta))[1]
+    return judged(problem, Solution(theta, math.inf, lower, multipliers), stepper.effort)
+
+
+def judged(problem: Problem, found: Solution, effort: Effort) -> tuple[Solution, Plane]:
+    """`found` with its objective on this problem, and the bound of its multipliers if that is higher."""
+    effort.spend(problem)
+    assert found.multipliers is not None
+    plane, point = dual_plane(problem, found.theta, held(found.multipliers)), measure(problem, found.theta)
+    lower = max(found.lower, allowing_for_rounding(problem, point, lower_bound(problem, plane)))
+    return Solution(point.theta, point.objective, lower, found.multipliers), plane

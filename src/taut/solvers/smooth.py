@@ -186,10 +186,8 @@ def _crawls(stepper: Stepper, steps: int) -> bool:
     # As many steps as a few of the interior point method's would cost.
     patience = max(100.0, problem.matrix.n_rows * theta.size**2 / 30 / pass_cost(problem))
     if problem.l1 is not None and not problem.scattered:
-        # A step that changes many signs costs some hundred sweeps.
-        patience = min(
-            patience, max(20.0, 0.3 * system_cost(problem, problem.matrix.width) / pass_cost(problem))
-        )
+        whole_solve = 30.0 * system_cost(problem, problem.matrix.width) / pass_cost(problem)
+        patience = min(patience, max(20.0, whole_solve / stepper.step_cost))
         if not problem.l2.any() and np.count_nonzero(theta) > 3 * problem.live_rows * problem.outputs:
             patience /= 5  # An optimum needs no more coefficients than rows.
     return steps > 4 and (_too_sharp(stepper) or steps > patience)

@@ -24,7 +24,7 @@ from taut.solvers.span import Span, span_of, upper_factor
 LARGEST_ORDER = 10_000
 # Above this many numbers, a Newton system that Cholesky cannot factorise is damped and not given to QR.
 _QR_ENTRIES = 1 << 23
-_LEAST_SINGLE_RCOND, _LEAST_RCOND = 1e-7, 1e-13
+_LEAST_SINGLE_RCOND, _LEAST_RCOND = 2e-7, 1e-13
 # Below this order Python is most of the cost, so the steadiest arithmetic is as quick as any.
 _SMALL_ORDER = 200
 

@@ -5,6 +5,7 @@ import numpy as np
 from taut.objective.certificate import Certificate
 from taut.objective.problem import Problem
 from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
+from taut.solvers.systems import LARGEST_ORDER
 from taut.training.fit import Fit
 
 # A direction whose curvature has fallen to this share of what it was at zero is on its way to infinity.
@@ -44,6 +45,11 @@ def _not_converged(fit: Fit, certificate: Certificate) -> str:
             else "Raise"
         )
         return f"The fit stopped at max_passes={settings.max_passes}, and {proven}. {remedy} max_passes."
+    if any(effort.oversized for effort in fit.efforts):
+        return (
+            f"Under an L1 penalty this loss is solved exactly for at most {LARGEST_ORDER:,} coefficients in use, "
+            f"and the fit needs more, so {proven}. Raise alpha, or use loss 'huber' or 'squared_hinge'."
+        )
     return (
         f"The fit could make no more progress, and {proven}. Rounding is the usual cause: look for columns "
         "with freak values, or far from zero without an intercept. A larger tol accepts this result."
