@@ -106,7 +106,7 @@ def test_huber_folds_are_solved_whatever_the_size_of_the_targets(scale, wild, l1
     y = scale * y + wild * (np.arange(len(y)) == 0)
     training, held_out = np.arange(45), np.arange(45, len(y))
     fitted = clone(estimator).fit(X[training], y[training])
-    estimator.set_params(alpha=[alpha], cv=[(training, held_out)], scoring="mae").fit(X, y)
-    assert estimator.cv_scores_[0, 0] == pytest.approx(
+    estimator.set_params(alpha=[9 * alpha, alpha], cv=[(training, held_out)], scoring="mae").fit(X, y)
+    assert estimator.cv_scores_[0, 1] == pytest.approx(
         np.abs(fitted.predict(X) - y)[held_out].mean(), rel=1e-4
     )

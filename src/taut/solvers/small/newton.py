@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from taut.objective.losses import term_of
+from taut.objective.losses import Piecewise, term_of
 from taut.objective.problem import Problem
 from taut.solvers.effort import Solution
 from taut.solvers.small.design import LARGEST_ORDER, Design
@@ -48,27 +48,31 @@ class Newton:
 
     def minimise(self, start: Solution | None, tol: float) -> Solution | None:
         """`tol` matters only to a model that needs no proof."""
-        design, point = self.design, self._first_point(start)
+        design, term = self.design, term_of(self.problem.loss)
+        point, gain, retried = self._first_point(start), float(start is None), False
+        huber = term if term and term.high < math.inf else None
         # A logistic loss flattens as it falls, so whole steps fall short until the optimum is near.
-        stretches = term_of(self.problem.loss) is None
-        stretch = 1.5 if stretches and start is None else 1.0
-        enough, retried = _POLISHED if design.effort.proof else 0.1 * tol, False
+        stretch = 1.5 if term is None and start is None else 1.0
         while self._passes < _MOST_PASSES:
+            if huber and gain > 0.01:
+                self._bend(point, huber, min(gain, 1.0))
             if (step := self._aim(point)) is None:
                 return None
             slope = point.gradient if design.l1 is None else point.gradient + design.l1 * np.sign(point.theta)
             decrement = float(step.dot(slope))
-            if decrement <= enough * point.objective < math.inf:
+            gain = decrement / point.objective if 0.0 < point.objective < math.inf else math.nan
+            # Huber's curvature ends at its width, and beyond that a decrement says nothing of the gain.
+            scored = gain <= 0.1 * tol and not (huber and decrement > 0.1 * tol * huber.width)
+            if gain <= _POLISHED if design.effort.proof else scored:
                 found = self._conclude(point, step)
                 if found or retried:
                     return found
                 retried = True  # The gradient may lack a digit or two that the next step brings.
-            if decrement > _SETTLED * point.objective and not self.problem.quadratic:
+            if gain > _SETTLED and not self.problem.quadratic:
                 self._hessian = None
-            moved = self._search(point, step, stretch if decrement > 1e-3 * point.objective else 1.0)
-            if moved is None:
+            if math.isnan(gain) or not (moved := self._search(point, step, stretch if gain > 1e-3 else 1.0)):
                 return None
-            if stretches and design.l1 is None and decrement > 0.0:
+            if term is None and design.l1 is None and decrement > 0.0:
                 slope_left = float(step.dot(moved.gradient)) / decrement
                 stretch = min(max(1.0 + 2.0 * stretch * slope_left, 1.0), 2.5)
             else:
@@ -78,15 +82,15 @@ class Newton:
 
     def _first_point(self, start: Solution | None) -> _Point:
         if start is None:
-            point, term = self._evaluate(np.zeros(len(self.design.l2))), term_of(self.problem.loss)
-            if term and term.high < math.inf and point.data_term:
-                # All rows may be on straight parts, so take a parabola of the same height and slope.
-                force = np.square(point.slopes).dot(self.design.weights)
-                point.curvatures[:] = force / (2.0 * point.data_term)
-            return point
+            return self._evaluate(np.zeros(len(self.design.l2)))
         if isinstance(earlier := start.progress, _Progress) and self.problem.has_rows_of(earlier.problem):
             return self._penalised(*earlier.point[:5])
         return self._evaluate(start.theta.ravel())
+
+    def _bend(self, point: _Point, huber: Piecewise, share: float) -> None:
+        """Give the rows on straight parts a share of the curvature that reweighted least squares would."""
+        errors = np.abs(point.theta.dot(self.design.columns) - self.design.targets)
+        np.maximum(point.curvatures, share / np.maximum(errors, huber.width), out=point.curvatures)
 
     def _evaluate(self, theta: np.ndarray) -> _Point:
         design, by_output = self.design, theta.reshape(self.problem.outputs, -1)
