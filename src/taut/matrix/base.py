@@ -216,8 +216,8 @@ class Matrix(ABC):
         self.reduce(fill, self.sweep_rows())
         return norms
 
-    def row_products(self, by_column: np.ndarray) -> np.ndarray:
-        """(X − shift) diag(by_column) (X − shift)ᵀ."""
+    def row_products(self, by_column: np.ndarray, single: bool = False) -> np.ndarray:
+        """(X − shift) diag(by_column) (X − shift)ᵀ. `single` permits float32."""
         roots, count = np.sqrt(by_column), -(-self.n_columns // max(4 * self.n_rows, 4096))
         shares = min(thread_count(), self.entries // _SHARED_ENTRIES + 1)
         edges = np.linspace(0, self.n_columns, -(-count // shares) * shares + 1).astype(int)
@@ -226,13 +226,13 @@ class Matrix(ABC):
             total: Any = None
             for first, last in list(pairwise(edges))[share::shares]:
                 stop_if_cancelled()
-                band = self._scaled_band(slice(first, last), roots[first:last])
+                band = self._scaled_band(slice(first, last), roots[first:last], single)
                 total = band @ band.T if total is None else np.add(total, band @ band.T, out=total)
             return total
 
         return reduce(iadd, spread(products, range(shares)))
 
-    def _scaled_band(self, columns: slice, factors: np.ndarray) -> np.ndarray:
+    def _scaled_band(self, columns: slice, factors: np.ndarray, single: bool) -> np.ndarray:
         return self.block(slice(0, self.n_rows)).features[:, columns] * factors
 
     def sweep_rows(self, log_most: int = 30) -> int:

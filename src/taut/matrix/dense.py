@@ -90,11 +90,19 @@ class Dense(Matrix):
         return Dense(values, self.shift[columns], self.intercept)
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
-        return _as_rows(self.values.T[columns] - self.shift[columns, None]), np.arange(len(columns))
+        taken, shift = np.empty((len(columns), self.n_rows)), self.shift[columns, None]
 
-    def _scaled_band(self, columns: slice, factors: np.ndarray) -> np.ndarray:
-        band = np.subtract(self.values[:, columns], self.shift[columns])
-        return np.multiply(band, factors, out=band)
+        def gather(block: Block) -> tuple:
+            np.subtract(self.values[block.rows].T[columns], shift, out=taken[:, block.rows])
+            return ()
+
+        self.reduce(gather, max(self.block_rows(), 1024 if self.column_major else 64))
+        return _as_rows(taken), np.arange(len(columns))
+
+    def _scaled_band(self, columns: slice, factors: np.ndarray, single: bool) -> np.ndarray:
+        band = np.empty_like(self.values[:, columns], np.float32 if single else np.float64)
+        np.subtract(self.values[:, columns], self.shift[columns], out=band, casting="same_kind")
+        return np.multiply(band, factors.astype(band.dtype), out=band)
 
     def gram_rows(self) -> int:
         return min(self.sweep_rows(), 1 << 15) if self.gram_is_double else super().gram_rows()

@@ -166,7 +166,7 @@ class Sparse(Matrix):
         spread(lambda rows: square_lengths(self.by_rows(), *rows, lengths), self._shares())
         return lengths
 
-    def row_products(self, by_column: np.ndarray) -> np.ndarray:
+    def row_products(self, by_column: np.ndarray, single: bool = False) -> np.ndarray:
         compiled = (
             self.compiled or self.n_rows > 1000
         )  # SciPy's products would soon cost what compiling does.

@@ -193,6 +193,6 @@ def allowing_for_rounding(problem: Problem, point: Point, lower: float) -> float
     floor, data_term = residual_floor(problem, point), point.objective - problem.penalty(point.theta)
     if point.objective <= floor:
         return point.objective
-    if 0.0 < data_term <= floor:
+    if lower > 0.0 and 0.0 < data_term <= floor:
         return min(lower + data_term, (1.0 - 64 * EPSILON) * point.objective)
     return max(min(lower, point.objective) - rounding_allowance(problem, point), 0.0)

@@ -77,8 +77,8 @@ def measure(problem: Problem, theta: np.ndarray) -> Point:
     """`assess` for any loss, by the quicker pass where θ is far from separating the classes."""
     term = term_of(problem.loss)
     if not is_hard(problem) and not (term and problem.matrix.sparse):  # There the gradient is half the cost.
-        point = problem.evaluate(theta)
-        if not (term and term.low == term.width == 0.0) or point.objective - problem.penalty(theta) > 1e-9:
+        point, penalty = problem.evaluate(theta), problem.penalty(theta)
+        if not (term and term.low == term.width == 0.0) or point.objective > 1.05 * penalty + 1e-9:
             return point
     totals = problem.fold(lambda part: _totals(part, errors_at(part, theta)), _Totals.joined)
     return _assessed(problem, theta, totals)

@@ -97,9 +97,9 @@ class WestonWatkins(NamedTuple):
 
     def evaluate(self, y: Any, z: Any) -> tuple[Any, Any, Any]:
         own = own_class(y)
-        errors = z - z.take(own)
-        errors.put(own, -1e100)  # A class is not its own rival.
-        values, slopes, curvatures = self.term.evaluate(-1.0, errors)
+        values, slopes, curvatures = self.term.evaluate(-1.0, z - z.take(own))
+        for by_class in (values, slopes, curvatures):
+            by_class.put(own, 0.0)  # A class is not its own rival.
         slopes.put(own, -slopes.sum(axis=0))
         curvatures.put(own, curvatures.sum(axis=0))
         return values.sum(axis=0), slopes, curvatures

@@ -68,6 +68,7 @@ def solve(
     if shape.suits_row_span(problem):
         if problem.live_rows < problem.matrix.n_rows:
             return _without_removed_rows(problem, start, tol, effort, polish)
+        effort.spend(problem)
         return solve_on_row_span(problem, start, solve_reduced, tol, polish, effort.proof)
 
     if not shape.kinked:
@@ -149,8 +150,9 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
     # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
     if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper | _Remaining)):
         return 0
-    if shape.wide and matrix.compiled and not (matrix.sparse or problem.quadratic):
-        return problem.live_rows / 4
+    if problem.live_rows <= matrix.width and matrix.compiled and not (matrix.sparse or problem.quadratic):
+        epochs = problem.live_rows / (50 if shape.wide else 4)  # The span of the rows is quickly found.
+        return epochs if epochs > 40 else 0
     if kinked:
         epochs = (
             20 * (order**3 / 100 + min(problem.live_rows, 10 * order) * order**2 / 100) / pass_cost(problem)

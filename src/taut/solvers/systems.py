@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from taut.matrix import Block
-from taut.matrix.caching import cached_property
 from taut.objective.problem import Problem
 from taut.solvers.barrier import Terms
 from taut.solvers.factor import Factor
 from taut.solvers.hessian import coupled_gram, output_grams
 from taut.solvers.metrics import Gram
+from taut.solvers.row_system import RowSystem, has_few_free_columns
 from taut.solvers.span import Span, span_of, upper_factor
 
 LARGEST_ORDER = 10_000
@@ -33,10 +33,8 @@ Move = tuple[np.ndarray, np.ndarray]  # du and step.
 
 def suits_rows(problem: Problem, width: int) -> bool:
     """Whether the system on `width` of the columns is better solved with an unknown for each row."""
-    rows, few_free = problem.live_rows, 4 * np.count_nonzero(problem.free) < problem.live_rows
-    return (
-        problem.outputs == 1 and width > _SMALL_ORDER and rows <= min(width, LARGEST_ORDER) and bool(few_free)
-    )
+    fewer = width > _SMALL_ORDER and problem.live_rows <= min(width, LARGEST_ORDER)
+    return fewer and problem.outputs == 1 and has_few_free_columns(problem)
 
 
 def system_cost(problem: Problem, width: int) -> float:
@@ -74,34 +72,18 @@ class Systems:
 class ByRows(Systems):
     """Under an L2 penalty alone the rows' products never change, so a step costs only a factorisation."""
 
-    def prepare(self, curvatures: np.ndarray) -> None:
-        problem, terms, free = self.problem, self.terms, self._free_columns
-        self._curvatures, self._weights = curvatures, terms.of_rows(terms.weights)
-        self._leeway = leeway = 1.0 / self._ridge(curvatures, np.inf)[0]
-        if problem.l1 is not None or "_products" not in vars(self):
-            self._products = problem.matrix.row_products(leeway[: problem.matrix.n_columns])
-            if len(free):
-                # Free columns are solved for apart, but without a share the products could be singular.
-                self._share = self._products.diagonal().mean() / np.maximum((free**2).sum(axis=1), 1e-300)
-                for first in range(0, free.shape[1], 64):
-                    self._products[first : first + 64] += free[:, first : first + 64].T * self._share @ free
-        give = 1.0 / (terms.of_rows(curvatures) * self._weights)[0]
-        self._factor = Factor.of(self._products, 0.0, give, _LEAST_RCOND)
-        if len(free):
-            leeway[problem.free] = self._share
-            self._responses = self._factor.solve(free)
-            self._free_factor = Factor.of(self._responses @ free.T, _LEAST_RCOND)
+    def __init__(self, terms: Terms) -> None:
+        super().__init__(terms)
+        self._system, self._weights = RowSystem(self.problem), terms.of_rows(terms.weights)
 
-    @cached_property
-    def _free_columns(self) -> np.ndarray:
-        problem = self.problem
-        chosen = np.flatnonzero(problem.free)
-        units = np.zeros((len(chosen), problem.matrix.width))
-        units[np.arange(len(chosen)), chosen] = 1.0
-        return problem.matrix.scores(units) if len(chosen) else units
+    def prepare(self, curvatures: np.ndarray) -> None:
+        if self.problem.l1 is not None or not hasattr(self, "_curvatures"):
+            self._system.set_leeway(1.0 / self._ridge(curvatures, np.inf)[0])
+        self._system.set_give(1.0 / (self.terms.of_rows(curvatures) * self._weights)[0])
+        self._curvatures = curvatures
 
     def solve(self, strain: Any, residual: Any, guess: Move | None = None) -> Move:
-        problem, terms, free = self.problem, self.terms, self._free_columns
+        problem, terms = self.problem, self.terms
         if guess is not None:
             du, step = guess
             more = self.solve(
@@ -112,14 +94,7 @@ class ByRows(Systems):
         du, excess = self._curvatures * strain, problem.zeros() + residual
         excess[:, terms.penalised] += terms.of_columns(du) * (terms.column_weight * terms.scales)
         wanted = terms.loss.from_terms(problem.targets, terms.of_rows(strain))
-        forces, step = (
-            self._factor.solve(wanted - problem.matrix.scores(self._leeway * excess)),
-            problem.zeros(),
-        )
-        if len(free):
-            moves = self._free_factor.solve(-excess[:, problem.free] - forces @ free.T)
-            forces, step[:, problem.free] = forces + moves @ self._responses, moves
-        step -= self._leeway * (excess + problem.matrix.pull(forces))
+        forces, step = self._system.solve(wanted, excess)
         terms.of_rows(du)[:] = terms.loss.to_terms(problem.targets, forces) / self._weights
         terms.of_columns(du)[:] += (
             terms.of_columns(self._curvatures) * step[:, terms.penalised] * terms.scales

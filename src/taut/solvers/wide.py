@@ -11,17 +11,19 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from taut.matrix import as_matrix
-from taut.matrix.parallel import interruptibly
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
 from taut.objective.kinks import measure
 from taut.objective.problem import Problem
 from taut.solvers.effort import NoMinimiser, NotFinite, Solution
+from taut.solvers.factor import Factor
+from taut.solvers.row_system import RowSystem, has_few_free_columns
 from taut.solvers.span import graded_qr
 
 # The most entries of a sparse matrix that may be written out for a QR factorisation.
 _DENSE_COPY_ENTRIES = 1 << 20
 # Rows whose products have pivots within this ratio keep enough digits for a model that is only scored.
 _LEAST_PIVOT = 1e-5
+_LEAST_RCOND = 1e-6
 Factors = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 Solve = Callable[[Problem, Solution | None], Solution]
 
@@ -29,7 +31,7 @@ Solve = Callable[[Problem, Solution | None], Solution]
 def solve_on_row_span(
     problem: Problem, start: Solution | None, solve: Solve, tol: float, polish: bool, proof: bool = True
 ) -> Solution:
-    """Try the rows' inner products, which are quick, and then QR, which loses no digits."""
+    """Try the rows' inner products, first in float32, and then QR, which loses no digits."""
     earlier = start and start.progress
     if isinstance(earlier, _Reduction) and not proof and earlier.serves(problem):
         return earlier.solve(problem, solve, proof)
@@ -37,17 +39,46 @@ def solve_on_row_span(
     l2 = problem.l2[:n_features]
     leeway = np.where(l2 > 0.0, 1.0 / l2, 0.0) if l2.any() else np.ones(n_features)
     can_copy = not matrix.sparse or matrix.n_rows * n_features <= _DENSE_COPY_ENTRIES
-    if not (polish and can_copy):
-        factors = _by_products(problem, leeway)
+    if proof and not polish and problem.quadratic and has_few_free_columns(problem):
+        for single in _precisions(problem, tol):
+            if (solution := _solve_ridge(problem, leeway, tol, single)).gap <= tol:
+                return solution
+    for single in () if polish and can_copy else _precisions(problem, tol if proof else 0.0):
+        factors, last = _by_products(problem, leeway, single), not (single or can_copy)
         try:
-            if proof or not can_copy or _keeps_digits(factors[0]):
+            if factors and (proof or last or _keeps_digits(factors[0])):
                 solution = _Reduction(problem, leeway, factors, exact=False).solve(problem, solve, proof)
-                if solution.gap <= tol or not (can_copy and proof):
+                if solution.gap <= tol or last or not proof:
                     return solution
         except NoMinimiser:
-            if not can_copy:
+            if last:
                 raise
     return _Reduction(problem, leeway, _by_qr(problem, leeway), exact=True).solve(problem, solve, proof)
+
+
+def _precisions(problem: Problem, tol: float) -> tuple[bool, ...]:
+    """Whether to use float32, in each attempt. Its errors count in full at a kink, and elsewhere squared."""
+    least = 1e-9 if problem.loss.stiffness < math.inf else 1e-5
+    return (
+        (True, False) if tol >= least and problem.matrix.compiled and not problem.matrix.sparse else (False,)
+    )
+
+
+def _solve_ridge(problem: Problem, leeway: np.ndarray, tol: float, single: bool) -> Solution:
+    """One factorisation, refined on the true residuals."""
+    matrix, system, best = problem.matrix, RowSystem(problem, single), Solution(problem.zeros(), math.inf)
+    weights = problem.row_weights(matrix.block(slice(0, matrix.n_rows)))
+    system.set_leeway(np.append(leeway, [0.0] * matrix.intercept))
+    system.set_give(1.0 / weights)
+    theta, u, scores = problem.zeros(), np.zeros_like(problem.targets), np.zeros(1)
+    while True:
+        forces, step = system.solve(scores - problem.targets - u, problem.zeros())
+        theta, u, gap = theta + step, u + forces / weights, best.gap
+        point, lower = problem.evaluate(theta), lower_bound(problem, dual_plane(problem, theta, held(u)))
+        best = Solution(theta, point.objective, allowing_for_rounding(problem, point, lower))
+        if not tol < best.gap < 0.1 * gap:
+            return best
+        scores = matrix.scores(theta)
 
 
 def _keeps_digits(features: np.ndarray) -> bool:
@@ -55,13 +86,25 @@ def _keeps_digits(features: np.ndarray) -> bool:
     return 2 * len(pivots) > len(features) and pivots.min() > _LEAST_PIVOT * pivots.max()
 
 
-def _by_products(problem: Problem, leeway: np.ndarray) -> Factors:
+def _by_products(problem: Problem, leeway: np.ndarray, single: bool) -> Factors | None:
     matrix = problem.matrix
-    products = matrix.row_products(leeway)
+    products = matrix.row_products(leeway, single)
     if not np.isfinite(products.trace()):
+        if single:
+            return None
         raise NotFinite
-    factor, pivots, rank, _ = interruptibly(lambda: lapack.dpstrf(products, lower=True), len(products) ** 3)
-    lower, pivots = np.tril(factor[:, : max(rank, 1)]), pivots - 1
+    factor = Factor.of(products, _LEAST_RCOND, single=single)
+    if factor.rcond >= _LEAST_RCOND:
+        lower, rank, pivots = (
+            np.tril(factor.lower) / factor.scale[:, None],
+            len(products),
+            np.arange(len(products)),
+        )
+    elif single:
+        return None
+    else:  # Pivoting finds the rank, at several times the cost.
+        lower, pivots, rank, _ = lapack.dpstrf(products, lower=True)
+        lower, pivots = np.tril(lower[:, : max(rank, 1)]), pivots - 1
 
     def expand(coefficients: np.ndarray) -> np.ndarray:
         amounts = np.zeros((len(coefficients), matrix.n_rows))

@@ -47,7 +47,7 @@ def _not_converged(fit: Fit, certificate: Certificate) -> str:
         return f"The fit stopped at max_passes={settings.max_passes}, and {proven}. {remedy} max_passes."
     if any(effort.oversized for effort in fit.efforts):
         return (
-            f"Under an L1 penalty this loss is solved exactly for at most {LARGEST_ORDER:,} coefficients in use, "
+            f"Under an L1 penalty this loss is solved exactly for at most {LARGEST_ORDER:,} non-zeros, "
             f"and the fit needs more, so {proven}. Raise alpha, or use loss 'huber' or 'squared_hinge'."
         )
     return (
