@@ -6,30 +6,33 @@ import numpy as np
 
 from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.problem import Point, Problem
-from taut.solvers.lasso_steps import Coordinates, Rows, measure_columns, sweep_columns, sweep_gram
+from taut.solvers.lasso_steps import Coordinates, Rows, add_scores, measure_columns, sweep_columns, sweep_gram
 from taut.solvers.metrics import Factor
 
 _ROUNDS = 30
+_ROUNDING = 1e-15
 # Of a singular Hessian: enough that its inverse keeps some digits as ranks are taken from it.
 _DAMPING = 1e-9
-_LONGEST_WAIT, _FADE, _URGENT = 32, 0.1, 1.0
+_LONGEST_WAIT, _FADE, _URGENT = 32, 0.02, 1.0
 
 
 class GramLasso:
     """Coordinate descent finds the signs, and Newton's method on the non-zeros does what it is slow at."""
 
-    def __init__(self, hessian: np.ndarray, l1: np.ndarray) -> None:
-        self.hessian, self.l1 = hessian, l1
+    def __init__(self, hessian: np.ndarray, l1: np.ndarray, intercept: int) -> None:
+        self.hessian, self.l1, self.intercept = hessian, l1, intercept
         self._factored: tuple[np.ndarray, Factor] | None = None
 
     def minimise(self, slope: np.ndarray, start: np.ndarray, accuracy: float) -> np.ndarray:
         hessian, l1, x, slope = self.hessian, self.l1, start.copy(), slope.copy()
-        enough = accuracy * sweep_gram(hessian, slope, x, l1, 1, 0.0)
-        # A factorisation costs about 25 sweeps, and high accuracy will take one in any case.
-        sweeps = min(50 if accuracy > 1e-6 else 10, 1 + 10**9 // (len(x) ** 2 + 1))
+        enough = accuracy * sweep_gram(hessian, slope, x, l1, self.intercept, 1, 0.0)
+        # The slopes of coefficients in use are the size of `l1`, and their rounding would keep them moving.
+        enough = max(enough, float(np.sum((_ROUNDING * l1) ** 2 / hessian.diagonal(), where=x != 0.0)))
+        # A factorisation costs about 25 sweeps, or 50 if it is large. High accuracy will likely need one.
+        sweeps = min(50 if accuracy > 1e-6 or len(x) > 1000 else 10, 1 + 10**9 // (len(x) ** 2 + 1))
         for _ in range(_ROUNDS):
             stop_if_cancelled()
-            if sweep_gram(hessian, slope, x, l1, sweeps, enough) <= enough:
+            if sweep_gram(hessian, slope, x, l1, self.intercept, sweeps, enough) <= enough:
                 break
             self._settle_signs(slope, x)
         return x
@@ -86,15 +89,20 @@ def minimise_on_columns(
     curvature, centre, gains, costs = np.zeros((4, len(start)))
     terms = (curvature, centre, problem.l1[columns], problem.l2[columns], gains, costs)
     at = Coordinates(lines[places], outputs, start, start.copy(), slope, *terms)
-    rows, diagonal = _row_hessians(problem, point, damping)
+    scores = np.zeros((problem.outputs, matrix.n_rows)) + theta[:, -1:] * matrix.intercept
+    add_scores(storage, at, scores)
+    rows, diagonal = _row_hessians(problem, point, scores, damping)
     totals = diagonal.sum(axis=1)
     total = float(totals[0]) if matrix.intercept and problem.outputs == 1 else np.inf
     measure_columns(storage, at, diagonal, total)
     order = everything = np.arange(len(start))
+    rng = np.random.default_rng(0)
     first, work, urgency = 0.0, sweeps * costs.sum(), np.zeros(len(start))
     for sweep in count(1):
         stop_if_cancelled()
-        sweep_columns(storage, at, rows, order, total, point.gradient[0, -1] + rows.own_change[0].sum())
+        sweep_columns(
+            storage, at, rows, rng.permutation(order), total, point.gradient[0, -1] + rows.own_change[0].sum()
+        )
         gain = gains.sum()
         if matrix.intercept and total == np.inf:
             gain += _move_intercepts(theta, point.gradient, rows, totals)
@@ -112,12 +120,17 @@ def minimise_on_columns(
     return theta, sweeps - work / max(costs.sum(), 1.0)
 
 
-def _row_hessians(problem: Problem, point: Point, damping: float) -> tuple[Rows, np.ndarray]:
+def _row_hessians(
+    problem: Problem, point: Point, scores: np.ndarray, damping: float
+) -> tuple[Rows, np.ndarray]:
     block = problem.matrix.block(slice(0, problem.matrix.n_rows))
-    derivative, curvature = problem.derivatives(point, block)
+    derivative, curvature = problem.loss.evaluate(problem.targets, scores)[1:]
     weights = problem.row_weights(block)
     # Without some curvature everywhere, a column whose rows are all on a straight part would leap.
-    diagonal = np.maximum(curvature + 1e-6 * point.bend + 1e-12 * problem.loss.stiffness, damping * point.bend) * weights
+    diagonal = (
+        np.maximum(curvature + 1e-6 * point.bend + 1e-12 * problem.loss.stiffness, damping * point.bend)
+        * weights
+    )
     own, left, right = diagonal, np.empty((0, 0)), np.empty((0, 0))
     if problem.loss.joint:
         left, right = problem.loss.coupling(problem.targets, derivative, curvature)  # type: ignore[attr-defined]

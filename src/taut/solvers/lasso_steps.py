@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taut.matrix.accessors import dot_row, entry, fetch, line
+from taut.matrix.accessors import add_row, dot_row, entry, fetch, line
 from taut.matrix.jit import inline, kernel, lean_kernel
 
 # Going past each minimiser saves a fifth of the sweeps on text.
@@ -17,21 +17,42 @@ def _minimiser(x: float, slope: float, curvature: float, l1: float) -> float:
     return (pull - min(max(pull, -l1), l1)) / curvature if curvature > 0.0 else 0.0
 
 
+@inline
+def _overshot(x: float, moved: float) -> float:
+    further = moved + _OVERSHOOT * (moved - x)
+    return further if moved * x > 0.0 and moved * further > 0.0 else moved
+
+
 @kernel
 def sweep_gram(
-    hessian: np.ndarray, slope: np.ndarray, x: np.ndarray, l1: np.ndarray, most: int, enough: float
+    hessian: np.ndarray,
+    slope: np.ndarray,
+    x: np.ndarray,
+    l1: np.ndarray,
+    intercept: int,
+    most: int,
+    enough: float,
 ) -> float:
-    """Sweep until one gains less than `enough`, keeping `slope` current. Returns the last sweep's gain."""
-    gain = 0.0
+    """Sweep until one gains less than `enough`, keeping `slope` current. Returns the last sweep's gain.
+
+    A step allows for the move of the `intercept` that will offset it, since columns with a common mean would
+    otherwise take ten times the sweeps. It is the last to move, or −1 if there is none.
+    """
+    gain, centred = 0.0, intercept >= 0 and hessian[intercept, intercept] > 0.0
     for _ in range(most):
         gain = 0.0
-        for j in range(len(x)):
-            row = hessian[j]
-            moved = _minimiser(x[j], slope[j], row[j], l1[j])
-            change = moved - x[j]
-            if change != 0.0:
-                x[j] = moved
-                gain += row[j] * change * change
+        for turn in range(len(x)):
+            j = (intercept + 1 + turn) % len(x)
+            row, own_slope, curvature = hessian[j], slope[j], hessian[j, j]
+            if centred and j != intercept:
+                centre = row[intercept] / hessian[intercept, intercept]
+                own_slope -= centre * slope[intercept]
+                curvature = max(curvature - centre * row[intercept], 1e-6 * curvature)
+            moved = _minimiser(x[j], own_slope, curvature, l1[j])
+            if moved != x[j]:
+                gain += curvature * (moved - x[j]) ** 2
+                moved = moved if j == intercept else _overshot(x[j], moved)
+                change, x[j] = moved - x[j], moved
                 for k in range(len(x)):
                     slope[k] += change * row[k]
         if gain <= enough:
@@ -67,6 +88,14 @@ class Rows(NamedTuple):
     own_change: np.ndarray
     left_change: np.ndarray
     right_change: np.ndarray
+
+
+@lean_kernel
+def add_scores(storage: Any, at: Coordinates, scores: np.ndarray) -> None:
+    """The coordinates hold all of θ that is not zero, so the rest of X need not be read."""
+    for c in range(len(at.x)):
+        if at.x[c] != 0.0:
+            add_row(storage, at.lines[c], at.x[c], scores[at.outputs[c]])
 
 
 @lean_kernel
@@ -106,14 +135,11 @@ def sweep_columns(
                     * (rows.left[k, i] * rows.right_change[i] + rows.right[k, i] * rows.left_change[i])
                 )
         moved = _minimiser(at.x[c], slope, at.curvature[c], at.l1[c])
-        change = moved - at.x[c]
-        at.gains[c] = at.curvature[c] * change * change
-        if change == 0.0:
+        at.gains[c] = at.curvature[c] * (moved - at.x[c]) ** 2
+        if moved == at.x[c]:
             continue
-        if moved * at.x[c] > 0.0 and moved * (moved + _OVERSHOOT * change) > 0.0:
-            change += _OVERSHOOT * change
-            moved = at.x[c] + change
-        at.x[c] = moved
+        moved = _overshot(at.x[c], moved)
+        change, at.x[c] = moved - at.x[c], moved
         if at.centre[c] != 0.0:
             drift += change * at.centre[c] * total
         for position in range(start, stop):

@@ -27,11 +27,22 @@ class WorkingHessian:
     gram: np.ndarray
     columns: np.ndarray
     exact: bool = False
+    extensible: bool = False  # Whether it is of dense rows, all of them, and the same at every point.
     lasso: GramLasso | None = None
     trusted, share, span = True, 0.0, None
 
     def adapted(self, problem: Problem, weight: float = 1.0) -> "WorkingHessian":
-        return replace(self, gram=weight * self.gram, exact=False, lasso=None)
+        return WorkingHessian(weight * self.gram, self.columns)
+
+    def extended(self, problem: Problem, features: np.ndarray) -> "WorkingHessian":
+        def products(part: Problem) -> tuple:
+            added = part.matrix.take_columns(features).block(slice(0, part.matrix.n_rows))
+            return (part.matrix.pull(added.features[:, : len(features)].T * part.row_weights(added)),)
+
+        columns = np.append(self.columns, features)
+        border = problem.fold(products)[0][:, columns]
+        gram = np.block([[self.gram, border[:, : len(self.gram)].T], [border]])
+        return replace(self, gram=gram, columns=columns, lasso=None)
 
 
 class ProximalNewton(Stepper):
@@ -53,7 +64,7 @@ class ProximalNewton(Stepper):
         previous, metric = self.decrement, self.metric
         features = self._working_features()
         precise = self.steps > (_ORTHANT_PATIENCE if self._orthant else _PATIENCE)
-        if metric is not None and np.isin(features, metric.columns, kind="table").all():
+        if metric is not None and self._covers(features):
             self._aim_on_gram()
             current = not self.steps or (self.problem.quadratic and metric.exact)
             slow = not 0.0 <= self.decrement <= FAST * previous and self.steps_left(previous) > 4
@@ -83,18 +94,29 @@ class ProximalNewton(Stepper):
         )
         return np.flatnonzero(used)
 
+    def _covers(self, features: np.ndarray) -> bool:
+        """Whether the Hessian has these columns, once any latecomers that are cheap enough have joined it."""
+        metric, matrix = self.metric, self.problem.matrix
+        missing = features[~np.isin(features, metric.columns, kind="table")]
+        rebuilding = (len(features) / matrix.width) ** 2 * matrix.gram_cost()
+        if len(missing) and metric.extensible and 2 * matrix.pass_cost(len(missing)) < rebuilding:
+            self.metric = metric.extended(self.problem, missing)
+            return True
+        return not len(missing)
+
     def _aim_afresh(self, features: np.ndarray, precise: bool, budget: float = 0.0) -> None:
         problem, point, matrix = self.problem, self.point, self.problem.matrix
         build = coupled_gram if problem.loss.joint else output_grams
         plan = plan_metric(problem, max(budget, self._pass_cost * (2 + self.steps) + 100_000.0))
         size = problem.outputs * (len(features) + 1)
+        early = not precise and self._is_early(size)
         if plan.build is build and matrix.n_rows > matrix.width and (plan.cost < 1e9 or not precise):
             part, columns, keep = (
                 problem,
                 np.arange(matrix.width),
                 1.0 if precise or self._cut_short else plan.keep,
             )
-        elif size**2 <= LARGEST_HESSIAN / 4 and (precise or size <= self._largest_gram()):
+        elif size <= self._largest_gram(precise) and not early:
             if self._accuracy() < 0.01:  # Room for latecomers, so that this Hessian can be the last.
                 close = np.abs(point.gradient).max(axis=0) > 0.97 * self._l1
                 features = np.union1d(features, np.flatnonzero(close[: matrix.n_columns])[: len(features)])
@@ -106,7 +128,7 @@ class ProximalNewton(Stepper):
                 self._part = problem.take_columns(features)
             part, columns = self._part
             point, keep = point._replace(theta=point.theta[:, columns]), 1.0
-        elif problem.scattered or (not matrix.sparse and matrix.n_rows > 2 * len(features)):
+        elif problem.scattered or (not (early or matrix.sparse) and matrix.n_rows > 2 * len(features)):
             self.metric, self._orthant = None, self._orthant or Orthant(problem, point)
             self.step_cost = 1.0
             self._head_for(self._orthant.target(point))
@@ -115,23 +137,43 @@ class ProximalNewton(Stepper):
         else:
             self.metric = None
             accuracy, sweeps = min(max(self._accuracy(), 1e-4), 0.03), 10 + 10 * min(self.steps, 100)
-            target, self._sweeps = minimise_on_columns(problem, point, features, accuracy, sweeps, self._damping)
+            target, self._sweeps = minimise_on_columns(
+                problem, point, features, accuracy, sweeps, self._damping
+            )
             self._head_for(target)
             return
-        single = not precise and not part.matrix.gram_is_double
+        # A small parabola is worth having exactly, since one step then ends at its optimum.
+        single = not (precise or part.matrix.gram_is_double or (problem.quadratic and size <= 500))
         gram = build(part, curvature_at(part, point), keep, single)[0]
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:
-            floor = (1e-12 + (keep < 1.0) * 1e-4 + 0.1 * self._damping) * (point.bend or problem.loss.stiffness) * problem.mass
+            floor = (
+                (1e-12 + (keep < 1.0) * 1e-4 + 0.1 * self._damping)
+                * (point.bend or problem.loss.stiffness)
+                * problem.mass
+            )
             gram.reshape(-1)[:: len(gram) + 1] += np.tile(floor * part.scales**2, problem.outputs)
-        self.metric = WorkingHessian(gram, columns, exact=keep == 1.0 and not single)
+        extensible = keep == 1.0 and problem.quadratic and not matrix.sparse
+        self.metric = WorkingHessian(gram, columns, keep == 1.0 and not single, extensible)
         self._aim_on_gram()
 
-    def _largest_gram(self) -> int:
+    def _is_early(self, size: int) -> bool:
+        """While a few of many dense columns still come and go, sweeping them costs less than a Hessian."""
+        matrix = self.problem.matrix
+        few = matrix.compiled and not (matrix.sparse or self.problem.scattered) and 3 * size < matrix.width
+        warm = not self.steps and self.point.theta.any()
+        return few and not warm and self._accuracy() > 0.01 and self._sweeps <= _MANY_SWEEPS
+
+    def _largest_gram(self, precise: bool) -> int:
         """Columns are cheap to sweep, so a large Hessian pays only once sweeps have become many."""
-        if self.problem.scattered or self._sweeps > _MANY_SWEEPS:
-            return 2000 if self.problem.matrix.sparse else 3000
-        return (150 if self.problem.matrix.sparse else 1000) // self.problem.outputs
+        problem, matrix = self.problem, self.problem.matrix
+        crawls = self._orthant is not None and self._sweeps > _MANY_SWEEPS / 2 and self._accuracy() > 1e-5
+        if not (precise or crawls or problem.scattered or self._sweeps > _MANY_SWEEPS):
+            return (150 if matrix.sparse else 1000) // problem.outputs
+        if matrix.sparse:
+            return 3000 if precise else 2000
+        # It is copied to be factorised, so the largest are for an X that dwarfs them.
+        return max(3000, math.isqrt(min(matrix.entries // 4, LARGEST_HESSIAN)) * (not problem.scattered))
 
     def _accuracy(self) -> float:
         """How well to solve the model: the better, the nearer the optimum."""
@@ -142,33 +184,38 @@ class ProximalNewton(Stepper):
         problem, point, metric = self.problem, self.point, self.metric
         columns = metric.columns
         if metric.lasso is None:
-            hessian = metric.gram.copy()
-            hessian.reshape(-1)[:: len(hessian) + 1] += np.tile(problem.l2[columns], problem.outputs)
-            metric.lasso = GramLasso(hessian, np.tile(self._l1[columns], problem.outputs))
+            hessian = metric.gram
+            if problem.l2.any():
+                hessian = hessian + np.diag(np.tile(problem.l2[columns], problem.outputs))
+            intercept = int(columns.argmax()) if problem.matrix.intercept and problem.outputs == 1 else -1
+            metric.lasso = GramLasso(hessian, np.tile(self._l1[columns], problem.outputs), intercept)
         accuracy = self._accuracy()
-        accuracy = 1e-12 if problem.quadratic and accuracy < 0.01 else accuracy**2
+        accuracy = 1e-12 if problem.quadratic and accuracy < 0.01 and metric.exact else accuracy**2
         theta = point.theta.copy()
         found = metric.lasso.minimise(point.gradient[:, columns].ravel(), theta[:, columns].ravel(), accuracy)
         theta[:, columns] = found.reshape(problem.outputs, len(columns))
         self._head_for(theta)
 
     def _head_for(self, target: np.ndarray) -> None:
-        theta = self.point.theta
-        self.direction = target - theta
+        self.direction = target - self.point.theta
+        moved = np.flatnonzero(self.direction.any(axis=0))
+        theta, target, l1 = self.point.theta[:, moved], target[:, moved], self._l1[moved]
         # The penalty's slope along the step, taken from signs where possible: a difference would cancel.
         signs = np.sign(theta + target)
         crossings = np.abs(target) - signs * target - (np.abs(theta) - signs * theta)
-        change = (
-            np.vdot(self.point.gradient + self._l1 * signs, self.direction) + (crossings @ self._l1).sum()
-        )
-        self.decrement = -float(change)
+        slope = self.point.gradient[:, moved] + l1 * signs
+        self.decrement = -float(np.vdot(slope, target - theta) + (crossings @ l1).sum())
 
     def advance(self) -> bool:
         found = self.search()
         if found is not None:
             self.point, self._cut_short = found[0], found[1] < 0.2
             self.steps += 1
-            self._damping = min(4.0 * self._damping + 0.03, 1.0) if found[1] < 0.2 else self._damping * (0.3 if found[1] == 1.0 else 1.0)
+            self._damping = (
+                min(4.0 * self._damping + 0.03, 1.0)
+                if found[1] < 0.2
+                else self._damping * (0.3 if found[1] == 1.0 else 1.0)
+            )
         return found is not None
 
     def charge(self, gradient: np.ndarray) -> float:
