@@ -252,7 +252,7 @@ class Matrix(ABC):
     def gram_cost(self) -> float:
         """Rough nanoseconds for a Gram matrix. Only ratios of costs matter: they steer the solvers."""
         return self.n_rows * (
-            self.width**2 / (40 if not self.compiled else 200 if self.width < 400 else 120)
+            self.width**2 / (60 if not self.compiled else 200 if self.width < 400 else 120)
             + 0.6 * self.width
             + 5
         )

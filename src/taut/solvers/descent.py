@@ -5,8 +5,6 @@ share of the rows. Costs are modelled, not timed, so that runs repeat exactly.
 """
 
 import math
-from collections import deque
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from taut.objective.problem import Point, Problem
 from taut.solvers.effort import Effort
 from taut.solvers.hessian import curvature_at
 from taut.solvers.metrics import OVERHEAD, Metric, Plan, build_metric, pass_cost, plan_metric
+from taut.solvers.secants import Secants
 
 # A step that leaves less than this share of the decrement needs no better metric.
 FAST = 0.01
@@ -105,21 +104,6 @@ class Stepper:
         return rounding_allowance(self.problem, self.point) if 16 * least < rise < 1e10 * least else least
 
 
-def quasi_newton(gradient: np.ndarray, pairs: Sequence[tuple], solve: Callable, rescale: bool) -> np.ndarray:
-    """L-BFGS's inverse Hessian times a gradient. A pair is (step, change of gradient, their product)."""
-    residual, amounts = gradient, []
-    for step, change, product in reversed(pairs):
-        amounts.append(np.vdot(step, residual) / product)
-        residual = residual - amounts[-1] * change
-    direction = solve(residual)
-    if pairs and rescale:
-        _, change, product = pairs[-1]
-        direction *= product / np.vdot(change, solve(change))
-    for (step, change, product), amount in zip(pairs, reversed(amounts), strict=True):
-        direction += (amount - np.vdot(change, direction) / product) * step
-    return direction
-
-
 class Descent(Stepper):
     def __init__(
         self,
@@ -131,7 +115,7 @@ class Descent(Stepper):
     ) -> None:
         super().__init__(problem, point, effort, rough)
         self.metric = metric
-        self._pairs: deque = deque(maxlen=30 if point.theta.size < 50_000 else 8)
+        self._secants = Secants(point.theta.size, 30 if point.theta.size < 50_000 else 8)
         self._pass_cost = pass_cost(problem)
         self._built_at = 0 if metric is None else -1  # The step at which the metric was last built.
         self._budget = 0.0
@@ -139,11 +123,9 @@ class Descent(Stepper):
 
     def remember(self, earlier: "Descent") -> None:
         """Keep what was learned of the curvature under another penalty."""
-        added = self.problem.l2 - earlier.problem.l2
-        for step, change, _ in earlier._pairs:
-            change = change + added * step
-            if (product := float(np.vdot(step, change))) > 0.0:
-                self._pairs.append((step, change, product))
+        added = np.tile(self.problem.l2 - earlier.problem.l2, self.problem.outputs)
+        for step, change in earlier._secants:
+            self._secants.add(step, change + added * step)
         self.steps = earlier.steps
         self._built_at = min(earlier._built_at, earlier.steps - 1)
 
@@ -163,6 +145,11 @@ class Descent(Stepper):
         budget = self._pass_cost * (2 + self.steps) + 300_000.0
         if self._cut_short:  # The metric misled, perhaps for want of some rare rows.
             budget = max(budget, min(2.0 * self._budget, 4.0 * budget))
+        if self.problem.quadratic and metric is not None and self.steps > 2 and not metric.exact:
+            # The true Hessian ends the descent, and the pace of a quadratic only slows.
+            plan = plan_metric(self.problem, math.inf)
+            if plan.build and plan.cost < (self.steps + self.steps_left(previous)) * self._pass_cost:
+                return self._rebuild(plan)
         plan = plan_metric(self.problem, budget)
         urgent = self._cut_short and plan.build and plan.cost < (10 + 2 * age) * self._pass_cost + 300_000.0
         if metric is not None and not urgent:
@@ -194,14 +181,14 @@ class Descent(Stepper):
         if span is None and self.metric.span and self.metric.span.projector is not None:
             self.point = self.evaluate(self.point.theta @ self.metric.span.projector)
         if plan.build is not None:
-            self._pairs.clear()
+            self._secants.clear()
         self._built_at = self.steps
         self._set_direction()
 
     def _set_direction(self) -> None:
         assert self.metric is not None
         gradient, rescale = self.point.gradient, not (self.metric.trusted and self.problem.outputs == 1)
-        direction = quasi_newton(gradient, self._pairs, self.metric.solve, rescale)
+        direction = self._secants.solve(gradient, self.metric.solve, rescale)
         self.direction, self.decrement = -direction, float(np.vdot(gradient, direction))
 
     def advance(self) -> bool:
@@ -210,9 +197,7 @@ class Descent(Stepper):
             return False
         point, length = found
         step, change = point.theta - self.point.theta, point.gradient - self.point.gradient
-        product = float(np.vdot(step, change))
-        if product > 1e-8 * length * self.decrement:
-            self._pairs.append((step, change, product))
+        self._secants.add(step, change, 1e-8 * length * self.decrement)
         self.point, self._cut_short = point, length < 0.2
         self.steps += 1
         return True

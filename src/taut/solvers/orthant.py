@@ -9,9 +9,9 @@ import numpy as np
 
 from taut.objective.bounds import imbalance
 from taut.objective.problem import Point, Problem
-from taut.solvers.descent import quasi_newton
 from taut.solvers.hessian import curvature_at
 from taut.solvers.metrics import Diagonal
+from taut.solvers.secants import Secants
 
 
 class Orthant:
@@ -26,12 +26,10 @@ class Orthant:
         if not points or points[-1] is not point:
             points.append(point)
         slope = imbalance(problem, theta, point.gradient)
-        moving, pairs = (theta != 0.0) | (slope != 0.0), []
+        moving, secants = (theta != 0.0) | (slope != 0.0), Secants(theta.size, len(points))
         for before, after in zip(points, list(points)[1:], strict=False):
-            step, change = (after.theta - before.theta) * moving, (after.gradient - before.gradient) * moving
-            if (product := float(np.vdot(step, change))) > 0.0:
-                pairs.append((step, change, product))
-        step = -quasi_newton(slope, pairs, lambda gradient: self._metric.divide(gradient) * moving, True)
+            secants.add((after.theta - before.theta) * moving, (after.gradient - before.gradient) * moving)
+        step = -secants.solve(slope, lambda gradient: self._metric.divide(gradient) * moving, True)
         signs = np.sign(np.where(theta == 0.0, -slope, theta)) * (problem.l1 != 0.0)
         for _ in range(30):  # A short enough step takes no coefficient across zero, and so must descend.
             target = np.where((theta + step) * signs < 0.0, 0.0, theta + step)
