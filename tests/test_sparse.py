@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import taut
+from taut.matrix import as_matrix
 from taut.matrix.parallel import using_threads
 from taut.matrix.sparse import Sparse
 
@@ -56,3 +58,26 @@ def test_a_repeated_entry_is_summed_whichever_thread_meets_it(row):
     with using_threads(2):
         norms = Sparse.of(X, None, compiled=True).row_norms(np.ones(700))
     assert norms[row] == pytest.approx(np.square(X[[row]].toarray()).sum())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_rows_lone_columns_become_one_and_lose_nothing(dtype):
+    X = ragged(4, 1500, 40_000, dtype)
+    X.data[::50], X.data[1::50] = 0.0, 1e-170
+    columns, narrow, basis = Sparse.of(X, None, compiled=True).condensed
+    assert len(columns) == narrow.n_columns < 0.6 * len(np.unique(X.indices))
+    assert abs(basis.T @ basis - sparse.eye_array(len(columns))).max() < 1e-15
+    restored = sparse.csr_array(narrow.values @ basis.T)
+    np.testing.assert_allclose(restored[X.nonzero()], X[X.nonzero()], rtol=1e-15)
+    assert restored.count_nonzero() == X.count_nonzero()
+
+
+def test_ridge_on_mostly_lone_columns_is_the_closed_form():
+    rng = np.random.default_rng(5)
+    X = sparse.random_array((600, 1_000_000), density=9e-4, format="csr", rng=rng)
+    y, centre = rng.normal(size=(600, 2)), np.eye(600) - 1 / 600
+    assert as_matrix(X, intercept=True).condensed is not None
+    dual = np.linalg.solve(centre @ (X @ X.T).toarray() @ centre + 600 * 0.5 * np.eye(600), centre @ y)
+    model = taut.LinearRegressor(alpha=0.5, tol=1e-12).fit(X, y)
+    np.testing.assert_allclose(model.coef_.T, X.T @ dual, atol=1e-8)
+    np.testing.assert_allclose(model.intercept_, (y - X @ (X.T @ dual)).mean(axis=0), atol=2e-6)

@@ -51,8 +51,9 @@ class Block:
 
     def squares(self, weights: np.ndarray) -> np.ndarray:
         """The diagonal of Aᵀ diag(w) A for each row w of `weights`."""
-        return self._squared().pull(weights)
+        return self._squared.pull(weights)
 
+    @cached_property
     def _squared(self) -> "Block":
         return Block(self.rows, self.features * self.features, self.ones)
 
@@ -172,6 +173,14 @@ class Matrix(ABC):
     @property
     def occupied(self) -> tuple[np.ndarray, "Matrix"] | None:
         """If many columns are empty, as hashed features leave them, the others and their matrix."""
+        return None
+
+    @property
+    def condensed(self) -> tuple[np.ndarray, "Matrix", Any] | None:
+        """If many columns have one entry, as rare words do, the matrix X·basis that has one for each row's.
+
+        With it come a column of X for each of its own, and the orthonormal basis.
+        """
         return None
 
     @cached_property

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import coo_array, csr_array, vstack
 
 from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, read_only
 from taut.matrix.caching import cached_property
@@ -72,9 +72,32 @@ class Sparse(Matrix):
         columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_CROWDED]])
         return columns if counts[columns].sum() > 0.7 * probe.nnz else None
 
+    @property
+    def _has_rare_columns(self) -> bool:
+        return self.n_columns >= max(self.entries // 10, _FEW_COLUMNS)
+
+    @cached_property
+    def condensed(self) -> tuple[np.ndarray, Matrix, Any] | None:
+        if not (self.compiled and self._has_rare_columns):
+            return None
+        from taut.matrix.sparse_steps import count_up_to_two, merge_lone
+
+        storage, index, counts = self.by_rows(), self.values.indptr.dtype, np.zeros(self.n_columns, np.uint8)
+        count_up_to_two(storage.indices[: self.entries], counts)
+        lone, used = (counts == 1) & (self.shift == 0.0), int(np.count_nonzero(counts))
+        if 4 * (np.count_nonzero(lone) - self.n_rows) <= used:
+            return None
+        rows = np.empty(self.entries), np.empty(self.entries, index), np.zeros(self.n_rows + 1, index)
+        shares, (old, new, columns) = np.empty(used), np.empty((3, used), index)
+        width = merge_lone(storage, np.negative(lone, dtype=index), rows, (shares, old, new), columns)
+        columns = columns[:width]
+        matrix = Sparse(csr_array(rows, (self.n_rows, width)), self.shift[columns], self.intercept, True)
+        matrix.occupied = matrix.condensed = None
+        return columns, matrix, coo_array((shares, (old, new)), (self.n_columns, width))
+
     @cached_property
     def occupied(self) -> tuple[np.ndarray, Matrix] | None:
-        if self.n_columns < max(self.entries // 10, _FEW_COLUMNS):
+        if not self._has_rare_columns:
             return None
         values = self.values
         columns, indices = self._renumbered()
@@ -224,6 +247,7 @@ class _SparseBlock(StoredBlock):
     def _multiply_transposed(self, multipliers: np.ndarray) -> np.ndarray:
         return (self._transposed @ multipliers.T).T
 
+    @cached_property
     def _squared(self) -> Block:
         features = self.features
         squared = csr_array(

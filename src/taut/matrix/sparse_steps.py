@@ -50,6 +50,49 @@ def renumber(indices: np.ndarray, ranks: np.ndarray, columns: np.ndarray, out: n
 
 
 @lean_kernel
+def count_up_to_two(indices: np.ndarray, counts: np.ndarray) -> None:
+    for position in range(len(indices)):
+        prefetch(indices, position + 1024)
+        counts[indices[position]] = min(counts[indices[position]] + 1, 2)
+
+
+@lean_kernel
+def merge_lone(storage: Any, ranks: np.ndarray, out: tuple, basis: tuple, columns: np.ndarray) -> int:
+    """`renumber`, with one column for all of a row's entries whose `ranks` are −1. Returns the new width.
+
+    `out` takes the rows as CSR, and `basis` each old column's share of its new one, as COO.
+    """
+    (data, indices, indptr), (shares, old, new) = out, basis
+    width = filled = listed = 0
+    for i in range(len(indptr) - 1):
+        start, stop = line(storage, i)
+        first, squares = listed, 0.0
+        for position in range(start, stop):
+            coming = np.int64(position) + 2 * _AHEAD
+            prefetch(ranks, np.int64(storage.indices[min(coming, len(storage.indices) - 1)]))
+            prefetch(storage.data, coming + 256)
+            j, value = entry(storage, i, position)
+            if ranks[j] < 0 and 1e-100 < abs(value) < 1e100:  # Its square must keep every digit.
+                shares[listed], old[listed], new[listed] = value, j, -1
+                squares, listed = squares + value * value, listed + 1
+                continue
+            if ranks[j] <= 0:
+                shares[listed], old[listed], new[listed], columns[width] = 1.0, j, width, j
+                listed, width = listed + 1, width + 1
+                ranks[j] = width
+            data[filled], indices[filled] = value, ranks[j] - 1
+            filled += 1
+        if squares:
+            data[filled], indices[filled] = np.sqrt(squares), width
+            for k in range(first, listed):
+                if new[k] < 0:
+                    shares[k], new[k], columns[width] = shares[k] / data[filled], width, old[k]
+            filled, width = filled + 1, width + 1
+        indptr[i + 1] = filled
+    return width
+
+
+@lean_kernel
 def count_entries(storage: Any, first: int, last: int, counts: np.ndarray) -> None:
     for position in range(np.uint64(storage.indptr[first]), np.uint64(storage.indptr[last])):
         prefetch(storage.indices, np.int64(position) + 1024)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,8 @@ def solve(
     problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool = False
 ) -> Solution:
     """Minimise until the gap is at most `tol`, the effort is spent, or nothing more can be gained."""
+    if problem.tilt is None and problem.l1 is None and _can_condense(problem):
+        return _condensed(problem, start, tol, effort, polish)
     if problem.tilt is None and problem.matrix.occupied:
         return _without_empty_columns(problem, start, tol, effort, polish)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
@@ -170,6 +172,28 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
     pull = problem.loss.stiffness * problem.reach
     bounded = (term := term_of(problem.loss)) is not None and term.high < math.inf
     return 0 if pull * problem.live_rows < _STRONG or (pull > _WEAK and not bounded) else _DUAL_EPOCHS
+
+
+def _can_condense(problem: Problem) -> bool:
+    """Under one L2 weight, a turn of the columns changes nothing."""
+    matrix, l2 = problem.matrix, problem.l2
+    return matrix.sparse and (l2[: matrix.n_columns] == l2[0]).all() and matrix.condensed is not None
+
+
+def _condensed(
+    problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool
+) -> Solution:
+    columns, matrix, basis = problem.matrix.condensed  # type: ignore[misc]
+
+    def turned(solution: Solution, by: Any) -> Solution:
+        features, intercept = np.hsplit(solution.theta, [by.shape[1]])
+        # On a path, the other alphas may have a penalty that this one lacks, and so other columns.
+        metric = solution.metric if problem.l2[0] else None
+        theta = np.hstack([(by @ features.T).T.reshape(len(features), -1), intercept])
+        return replace(solution, theta=theta, metric=metric)
+
+    narrow = problem.take_columns(columns, matrix)[0]
+    return turned(solve(narrow, start and turned(start, basis.T), tol, effort, polish), basis)
 
 
 def _without_empty_columns(
