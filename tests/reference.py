@@ -101,7 +101,7 @@ def _value(estimator, part, W, b, blur):
     return weights @ terms.sum(axis=1) / weights.sum() + penalty
 
 
-def optimum(estimator, X, y, weights=None):
+def optimum(estimator, X, y, weights=None, blur=0.0):
     """The objective at CVXPY's solution: never below the optimum, and usually within 1e-7 of it."""
     programs = [_program(estimator, part) for part in parts(estimator, X, y, weights)]
     constraints = [constraint for program in programs for constraint in program.constraints]
@@ -124,7 +124,7 @@ def optimum(estimator, X, y, weights=None):
         estimator.fit_intercept * program.b.value[0] - shrink * coef @ program.centre
         for program, coef in zip(programs, coefs, strict=True)
     ]
-    return objective(estimator, X, y, weights, shrink * np.vstack(coefs), np.concatenate(intercepts))
+    return objective(estimator, X, y, weights, shrink * np.vstack(coefs), np.concatenate(intercepts), blur)
 
 
 class _Program(NamedTuple):

@@ -25,6 +25,9 @@ HARD_SEEDS = {
     "duplicate free columns in wide data": (1050,),
     "a ball around dependent columns": (31991,),
     "an L1 penalty on far more coefficients than rows": (11078,),
+    "rounding that rivals an L1 weight": (81748,),
+    "a rare column beside a tiny one": (80963,),
+    "columns that are dependent but for their own rounding": (61918,),
 }
 
 

@@ -37,7 +37,8 @@ def reference_for(drawn):
             for part in problems
             for whiten in (False, True)
         )
-    return Reference(optimum(*drawn) if exists else np.inf, exists)
+    # With huge coefficients CVXPY can fit the rounding of dependent columns, which no float64 score can show.
+    return Reference(optimum(*drawn, blur=ROUNDING) if exists else np.inf, exists)
 
 
 def _usable(part):

@@ -1,13 +1,13 @@
 """Dense X, in either order and any numeric type."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from taut.matrix.base import Block, Matrix, StoredBlock, read_only
 from taut.matrix.caching import cached_property
-from taut.matrix.parallel import spread, thread_count
+from taut.matrix.parallel import spread, stop_if_cancelled, thread_count
 
 # Up to these numbers of columns our own Gram kernel, in float64, beats BLAS in float32 and in float64.
 _NARROW_SINGLE, _NARROW = 110, 400
@@ -27,6 +27,10 @@ class SmallDense(Matrix):
 
     def block(self, rows: slice) -> Block:
         return self._whole if rows == self._whole.rows else Block(rows, self._design[rows], ones=False)
+
+    def fold(self, task: Callable[[Block], Any], combine: Callable[[Any, Any], Any], block_rows: int) -> Any:
+        stop_if_cancelled()
+        return task(self._whole)
 
     def take(self, rows: np.ndarray) -> Matrix:
         return SmallDense(self._values[rows], self.shift, self.intercept)

@@ -145,15 +145,14 @@ class Descent(Stepper):
         budget = self._pass_cost * (2 + self.steps) + 300_000.0
         if self._cut_short:  # The metric misled, perhaps for want of some rare rows.
             budget = max(budget, min(2.0 * self._budget, 4.0 * budget))
-        if self.problem.quadratic and metric is not None and self.steps > 2 and not metric.exact:
-            # The true Hessian ends the descent, and the pace of a quadratic only slows.
-            plan = plan_metric(self.problem, math.inf)
-            if plan.build and plan.cost < (self.steps + self.steps_left(previous)) * self._pass_cost:
+        if self.problem.quadratic and not (self.rough or (metric and metric.exact)):
+            plan = plan_metric(self.problem, math.inf)  # The true Hessian ends the descent.
+            if plan.build and plan.cost < self._foreseen_passes(previous) * self._pass_cost:
                 return self._rebuild(plan)
         plan = plan_metric(self.problem, budget)
         urgent = self._cut_short and plan.build and plan.cost < (10 + 2 * age) * self._pass_cost + 300_000.0
         if metric is not None and not urgent:
-            if metric.exact and self.problem.quadratic:
+            if self.problem.quadratic and (metric.exact or plan.build is None):
                 return
             # Each new metric costs the memory of past steps, which matters more the cruder the metric is.
             patience = 0.0 if metric.exact else 0.4 * self.steps
@@ -165,6 +164,19 @@ class Descent(Stepper):
                 return
         self._budget = budget
         self._rebuild(plan)
+
+    def _foreseen_passes(self, previous: float) -> float:
+        """Of a quadratic, whose pace only slows. Before any step, what random columns would need."""
+        problem = self.problem
+        if self.metric is not None:
+            return self.steps + self.steps_left(previous) if self.steps > 2 else 0.0
+        if problem.matrix.sparse or problem.scattered:
+            return 0.0
+        aspect = max(math.log(problem.live_rows / problem.matrix.width), 0.1)
+        stiffness = (
+            problem.reach * problem.live_rows / problem.matrix.width or math.inf
+        )  # Over the penalty's.
+        return 5.0 + min(30.0 / aspect, 10.0 * math.sqrt(stiffness))
 
     def sharpen(self, budget: float = math.inf) -> bool:
         plan = plan_metric(self.problem, budget)

@@ -64,13 +64,18 @@ def _scaled(hessian: np.ndarray, scale: np.ndarray, dtype: Any) -> np.ndarray:
     """Only the upper triangle is sure to be filled."""
     if len(scale) <= 2 * _PANEL:
         return np.multiply(hessian * scale, scale[:, None], order="C")
-    scaled = np.zeros(hessian.shape, dtype)
+    scaled, rows = np.zeros(hessian.shape, dtype), 60_000 // len(scale) + 1
 
     def fill(first: int) -> None:
-        band = slice(first, first + 32)
-        scaled[band, first:] = hessian[band, first:] * scale[first:] * scale[band, None]
+        band = hessian[first : first + rows, first:] * scale[first:]
+        np.multiply(
+            band,
+            scale[first : first + rows, None],
+            out=scaled[first : first + rows, first:],
+            casting="same_kind",
+        )
 
-    spread(fill, range(0, len(scale), 32))
+    spread(fill, range(0, len(scale), rows))
     return scaled
 
 

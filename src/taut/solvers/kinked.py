@@ -136,9 +136,8 @@ def _leverage(problem: Problem) -> np.ndarray | None:
     whole = probe.matrix.block(slice(0, probe.matrix.n_rows))
     squares = whole.squares(np.ones((1, whole.n_rows)))[0]
     if problem.matrix.sparse or (np.count_nonzero(whole.design(), axis=0) < 0.05 * whole.n_rows).any():
-        by_column = (
-            1.0 / np.maximum(problem.scales**2, 1e-300) if squares.min() == 0.0 else whole.n_rows / squares
-        )
+        squares = problem.scales**2 if squares.min() == 0.0 else squares / whole.n_rows
+        by_column = 1.0 / np.maximum(squares, 1e-300)
         norms = problem.matrix.row_norms(by_column[: problem.matrix.n_columns])
         return np.maximum(norms / (norms.mean() or 1.0), 1.0)
     return None

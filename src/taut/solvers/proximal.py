@@ -219,4 +219,8 @@ class ProximalNewton(Stepper):
         return found is not None
 
     def charge(self, gradient: np.ndarray) -> float:
-        return float(np.vdot(np.abs(gradient), np.abs(self.direction))) * 4.0
+        # Where it rivals an L1 weight, it may hide a cheaper column that the others can make room for.
+        rivals = (np.abs(gradient) > 1e-7 * self._l1) & (self._l1 > 0.0)
+        return float(
+            np.vdot(np.abs(gradient), 4.0 * np.abs(self.direction) + rivals * np.abs(self.point.theta))
+        )

@@ -190,9 +190,10 @@ def _crawls(stepper: Stepper, steps: int) -> bool:
         patience = min(patience, max(20.0, whole_solve / stepper.step_cost))
         if not problem.l2.any() and np.count_nonzero(theta) > 3 * problem.live_rows * problem.outputs:
             patience /= 5  # An optimum needs no more coefficients than rows.
-    elif (term := term_of(problem.loss)) and stepper.decrement > 1e-3 * stepper.point.objective:
-        if stepper.point.bend * term.width * problem.live_rows < theta.size and not problem.matrix.sparse:
-            patience /= 3  # With fewer rows bent than coefficients, each step meets new ones and stops short.
+    elif stepper.decrement > 1e-3 * stepper.point.objective and not problem.matrix.sparse:
+        bent_rows = stepper.point.bend / problem.loss.stiffness * problem.live_rows
+        # With fewer of them than coefficients, each step meets new ones and stops short.
+        patience /= 3 if bent_rows < theta.size else 1
     return steps > 4 and (_too_sharp(stepper) or steps > patience)
 
 

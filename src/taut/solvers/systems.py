@@ -33,7 +33,8 @@ Move = tuple[np.ndarray, np.ndarray]  # du and step.
 
 def suits_rows(problem: Problem, width: int) -> bool:
     """Whether the system on `width` of the columns is better solved with an unknown for each row."""
-    fewer = width > _SMALL_ORDER and problem.live_rows <= min(width, LARGEST_ORDER)
+    most = width if problem.l1 is not None else 1.7 * width  # Without L1, a step needs no products.
+    fewer = width > _SMALL_ORDER and problem.live_rows <= min(most, LARGEST_ORDER)
     return fewer and problem.outputs == 1 and has_few_free_columns(problem)
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from taut.matrix import as_matrix
+from taut.matrix import as_matrix, as_part
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
 from taut.objective.kinks import measure
 from taut.objective.problem import Problem
@@ -24,6 +24,7 @@ _DENSE_COPY_ENTRIES = 1 << 20
 # Rows whose products have pivots within this ratio keep enough digits for a model that is only scored.
 _LEAST_PIVOT = 1e-5
 _LEAST_RCOND = 1e-6
+_COMPILED_ROWS = 230  # With more, the problem is too large to be polished, and dual ascent is quicker.
 Factors = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
 Solve = Callable[[Problem, Solution | None], Solution]
 
@@ -137,7 +138,11 @@ class _Reduction:
         if len(self._unreduced):
             block = problem.matrix.take_columns(self._unreduced).block(slice(0, problem.matrix.n_rows))
             features = np.hstack([features, block.design()[:, : len(self._unreduced)]])
-        self._matrix = as_matrix(features, problem.matrix.intercept)
+        matrix = problem.matrix
+        if matrix.compiled and not exact and len(features) > _COMPILED_ROWS and not len(self._unreduced):
+            self._matrix = as_part(np.ascontiguousarray(features), np.zeros(self._rank), matrix.intercept)
+        else:
+            self._matrix = as_matrix(features, matrix.intercept)
         self._last: Solution | None = None
 
     def serves(self, problem: Problem) -> bool:
