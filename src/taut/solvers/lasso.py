@@ -26,9 +26,6 @@ class GramLasso:
     def minimise(self, slope: np.ndarray, start: np.ndarray, accuracy: float) -> np.ndarray:
         hessian, l1, x, slope = self.hessian, self.l1, start.copy(), slope.copy()
         enough = accuracy * sweep_gram(hessian, slope, x, l1, self.intercept, 1, 0.0)
-        # Rounding alone would keep the coefficients in use moving by this much.
-        blur = _ROUNDING * (l1 + hessian.diagonal() * np.abs(x))
-        enough = max(enough, float(np.sum(blur * blur / hessian.diagonal(), where=x != 0.0)))
         # A factorisation costs about 25 sweeps, or 50 if it is large. High accuracy will likely need one.
         sweeps = min(50 if accuracy > 1e-6 or len(x) > 1000 else 10, 1 + 10**9 // (len(x) ** 2 + 1))
         for _ in range(_ROUNDS):
@@ -36,6 +33,9 @@ class GramLasso:
             if sweep_gram(hessian, slope, x, l1, self.intercept, sweeps, enough) <= enough:
                 break
             self._settle_signs(slope, x)
+            # From here on, rounding alone would keep the coefficients in use moving by this much.
+            blur = _ROUNDING * (l1 + hessian.diagonal() * np.abs(x))
+            enough = max(enough, float(np.sum(blur * blur / hessian.diagonal(), where=x != 0.0)))
         return x
 
     def _factor(self, used: np.ndarray) -> Factor:
