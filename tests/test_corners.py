@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from reference import objective, optimum
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
 import taut
 
@@ -98,3 +100,58 @@ def test_a_wide_path_scores_as_separate_fits_do(loss, largest):
             (z - y[held_out]) ** 2 / 2 if loss == "squared" else np.logaddexp(0, np.where(y[held_out], -z, z))
         )
         assert score == pytest.approx(losses.mean(), rel=5e-3)
+
+
+def assert_proven_optimal(estimator, X, y, weights=None):
+    certificate = estimator.fit(X, y, weights).certificate_
+    assert certificate.converged
+    assert certificate.objective == pytest.approx(objective(estimator, X, y, weights), rel=1e-9)
+    assert certificate.objective * (1 - certificate.gap) <= optimum(estimator, X, y, weights) * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("loss", ["absolute", "hinge"])
+def test_a_kink_with_fewer_rows_than_coefficients(loss, l1_ratio, storage):
+    X = words(170, 330, 20).toarray()
+    factors, weights = np.arange(330) > 2, np.arange(170) % 9
+    estimator = estimator_for(loss, alpha=1e-4, l1_ratio=l1_ratio, penalty_factor=factors)
+    assert_proven_optimal(estimator, storage(X), targets(loss, X), weights)
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e25, 1e-25])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_ridge_is_the_closed_form_even_beyond_the_range_of_float32(scale, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(240, 2400)) + 0.3, rng.normal(size=(240, 2))
+    weights = rng.uniform(0.5, 2, 240)
+    estimator = taut.LinearRegressor(alpha=0.1 * scale**2, fit_intercept=fit_intercept, tol=1e-9)
+    estimator.fit(X * scale, y, weights)
+    reference = Ridge(0.1 * weights.sum(), fit_intercept=fit_intercept, solver="cholesky").fit(X, y, weights)
+    assert estimator.certificate_.converged
+    np.testing.assert_allclose(estimator.coef_ * scale, reference.coef_, atol=1e-6)
+
+
+def test_a_hinge_on_many_classes_is_proven_to_a_loose_tolerance_by_descent():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, 25))
+    y = (0.4 * X @ rng.normal(size=(25, 60)) + rng.gumbel(size=(2500, 60))).argmax(axis=1)
+    loose, tight = (taut.LinearClassifier("hinge", tol=tol).fit(X, y).certificate_ for tol in (1e-3, 1e-5))
+    assert loose.converged
+    assert tight.converged
+    assert loose.objective * (1 - loose.gap) <= tight.objective < loose.objective
+
+
+def test_huber_under_l1_on_columns_whose_rows_are_all_outliers():
+    X = words(1500, 8000, 20)
+    estimator = fitted("huber", X, noise=3.0, alpha=1e-4, l1_ratio=1.0)
+    assert estimator.certificate_.converged
+    assert estimator.n_passes_ <= 100
+
+
+def test_a_kink_with_too_many_non_zeros_says_so(monkeypatch):
+    monkeypatch.setattr("taut.solvers.systems.LARGEST_ORDER", 300)
+    X = words(1500, 4000, 20)
+    with pytest.warns(taut.ConvergenceWarning, match="non-zeros.*Raise alpha"):
+        estimator = fitted("hinge", X, alpha=1e-4, l1_ratio=1.0)
+    assert 0 < estimator.certificate_.gap < 0.1

@@ -26,7 +26,7 @@ from taut.objective.kinks import assess, is_hard, measure, piece
 from taut.objective.problem import Point, Problem
 from taut.solvers.barrier import Terms
 from taut.solvers.effort import Effort, NoMinimiser, Solution, better_of
-from taut.solvers.systems import ByCoefficients, ByRows, Move, suits_rows
+from taut.solvers.systems import Move, Systems, first_systems
 
 _MOST_STEPS = 200
 _PATIENCE = 5
@@ -131,9 +131,8 @@ class _Path:
             least = tether * ceiling * (problem.typical_scales / problem.target_scale) ** 2
             problem = replace(problem, l2=np.maximum(l2, least * features))
         self.terms = terms = Terms(problem)
-        width = problem.matrix.width
-        by_rows = suits_rows(problem, width) and (ceiling is None or width > 2 * problem.live_rows)
-        self.systems = ByRows(terms) if by_rows else ByCoefficients(terms)
+        self.systems: Systems | None = None
+        self._retry = ceiling is not None
         self.errors = terms.at_zero + terms.change(self.theta)
         walled = np.isfinite(terms.high)
         self.signs = np.array([np.ones(len(walled)), -1.0 * walled])
@@ -170,7 +169,10 @@ class _Path:
         curvatures = 1.0 / give
         if not math.isfinite(curvatures.sum() + residual.sum()):
             return False
-        self.systems.prepare(curvatures)
+        if self.systems is None:
+            self.systems = first_systems(terms, curvatures, self._retry)
+        else:
+            self.systems.prepare(curvatures)
         solve = self.systems.solve
         strain = self.errors - terms.widths * self.u if np.ndim(terms.widths) else self.errors
 

@@ -44,9 +44,7 @@ def solve_kinked(problem: Problem, start: Solution | None, tol: float, effort: E
 
 def _is_costly(problem: Problem, width: int) -> bool:
     """Whether a few interior point steps on `width` of the columns would pay for a head start."""
-    quick_descent = (
-        problem.live_rows > width if problem.l1 is None else problem.matrix.sparse or problem.loss.joint
-    )
+    quick_descent = problem.live_rows > width if problem.l1 is None else problem.matrix.sparse
     cost = system_cost(problem, width)
     return problem.tilt is None and quick_descent and cost > max(20.0 * pass_cost(problem), 1e7)
 

@@ -103,11 +103,7 @@ def solve_rounded(problem: Problem, theta: np.ndarray, tol: float, effort: Effor
         while lost < 0.7 * tol and tol < best.gap < 0.8 * gap:
             approach(stepper, steps=stepper.steps + 15)
             gap, best = best.gap, _judged_at(problem, stepper, best.lower)[0]
-        if (
-            lost < 0.7 * tol
-            or (attempt and slow)
-            or (attempt > 1 and problem.l1 is not None and not problem.loss.joint)
-        ):
+        if lost < 0.7 * tol or (attempt and slow) or (attempt > 1 and problem.l1 is not None):
             break
     return best
 

@@ -39,6 +39,10 @@ class RowSystem:
             self._responses = self._factor.solve(free)
             self._free_factor = Factor.of(self._responses @ free.T, _LEAST_RCOND)
 
+    def is_sound(self) -> bool:
+        """Whether no row has lost most of its digits to those before it."""
+        return bool(self._factor.lower.diagonal().min() > 1e-4)
+
     def solve(self, wanted: np.ndarray, excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """q and the step, each with a row for each output."""
         matrix, free, step = self._problem.matrix, self._free_columns, np.zeros_like(excess)

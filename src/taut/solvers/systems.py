@@ -50,6 +50,18 @@ def system_cost(problem: Problem, width: int) -> float:
     return order**2 * (order / 180 + 10) + min(products, matrix.gram_cost() if matrix.sparse else math.inf)
 
 
+def first_systems(terms: Terms, curvatures: np.ndarray, careful: bool) -> "Systems":
+    """Prepared for a first step. Rows' products lose the small columns beside far larger ones."""
+    problem, width = terms.problem, terms.problem.matrix.width
+    only_rows = width > LARGEST_ORDER
+    if suits_rows(problem, width) and (only_rows or not careful):
+        (by_rows := ByRows(terms)).prepare(curvatures)
+        if only_rows or by_rows.system.is_sound():
+            return by_rows
+    (systems := ByCoefficients(terms)).prepare(curvatures)
+    return systems
+
+
 class Systems:
     """`prepare` takes each term's curvature, and `solve` may then be called many times."""
 
@@ -75,12 +87,12 @@ class ByRows(Systems):
 
     def __init__(self, terms: Terms) -> None:
         super().__init__(terms)
-        self._system, self._weights = RowSystem(self.problem), terms.of_rows(terms.weights)
+        self.system, self._weights = RowSystem(self.problem), terms.of_rows(terms.weights)
 
     def prepare(self, curvatures: np.ndarray) -> None:
         if self.problem.l1 is not None or not hasattr(self, "_curvatures"):
-            self._system.set_leeway(1.0 / self._ridge(curvatures, np.inf)[0])
-        self._system.set_give(1.0 / (self.terms.of_rows(curvatures) * self._weights)[0])
+            self.system.set_leeway(1.0 / self._ridge(curvatures, np.inf)[0])
+        self.system.set_give(1.0 / (self.terms.of_rows(curvatures) * self._weights)[0])
         self._curvatures = curvatures
 
     def solve(self, strain: Any, residual: Any, guess: Move | None = None) -> Move:
@@ -95,7 +107,7 @@ class ByRows(Systems):
         du, excess = self._curvatures * strain, problem.zeros() + residual
         excess[:, terms.penalised] += terms.of_columns(du) * (terms.column_weight * terms.scales)
         wanted = terms.loss.from_terms(problem.targets, terms.of_rows(strain))
-        forces, step = self._system.solve(wanted, excess)
+        forces, step = self.system.solve(wanted, excess)
         terms.of_rows(du)[:] = terms.loss.to_terms(problem.targets, forces) / self._weights
         terms.of_columns(du)[:] += (
             terms.of_columns(self._curvatures) * step[:, terms.penalised] * terms.scales
