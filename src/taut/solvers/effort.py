@@ -8,6 +8,9 @@ import numpy as np
 from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.problem import Problem
 
+# Near enough, at a kink, for a model that is only to be scored.
+ROUGH_GAP = 2e-3
+
 
 class NoMinimiser(Exception):
     """The objective falls for ever (separable classes), or nothing is feasible (inseparable ones)."""

@@ -12,7 +12,7 @@ import numpy as np
 from taut.objective.bounds import Plane, allowing_for_rounding, tangent_plane
 from taut.objective.kinks import assess, errors_at, is_hard, measure
 from taut.objective.problem import Problem
-from taut.solvers.effort import Effort, NotFinite, Solution
+from taut.solvers.effort import ROUGH_GAP, Effort, NotFinite, Solution
 from taut.solvers.interior import interior_point
 from taut.solvers.metrics import pass_cost
 from taut.solvers.rounding import (
@@ -61,10 +61,11 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
     if problem.live_rows <= 2 * count:
         count = n_rows
         if _is_costly(problem, problem.matrix.width) and not hard:
-            if start is None or start.multipliers is None:
-                start = solve_rounded(problem, theta if start is None else start.theta, tol, effort)
-                if start.gap <= tol:
-                    return start
+            goal = tol if effort.proof else max(tol, ROUGH_GAP)
+            if start is None or start.multipliers is None or start.objective == math.inf:
+                start = solve_rounded(problem, theta if start is None else start.theta, goal, effort)
+            if start.gap <= goal:
+                return start
             theta = start.theta
     else:
         theta = _first_guess(problem, effort) if start is None else start.theta
