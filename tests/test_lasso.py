@@ -47,3 +47,10 @@ def test_an_extended_hessian_is_that_of_all_its_columns(n_rows):
     hessian = WorkingHessian(whole[np.ix_(first, first)], first).extended(problem, np.array([0, 7]))
     assert hessian.columns.tolist() == [2, 11, 30, 0, 7]
     np.testing.assert_allclose(hessian.gram, whole[np.ix_(hessian.columns, hessian.columns)], rtol=1e-10)
+
+
+def test_a_softmax_may_have_no_coefficient_and_no_intercept():
+    X, _ = with_common_mean(30, 250, 3)
+    model = taut.LinearClassifier(alpha=100.0, l1_ratio=1.0, fit_intercept=False).fit(X, np.arange(30) % 3)
+    assert not model.coef_.any()
+    assert model.certificate_.objective == pytest.approx(np.log(3))

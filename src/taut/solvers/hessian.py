@@ -101,7 +101,7 @@ def coupled_gram(
         band[own - own[0], :, own] = 0.0
         band[own - own[0], :, own] = -band.sum(axis=2)
 
-    step = BLOCK_ENTRIES // (size * width) + 1
+    step = BLOCK_ENTRIES // (size * width + 1) + 1
     spread(fill, [slice(first, first + step) for first in range(0, n_classes, step)])
     return hessian.reshape(1, size, size)
 
