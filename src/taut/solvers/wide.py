@@ -12,7 +12,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from taut.matrix import as_matrix, as_part
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
-from taut.objective.kinks import measure
+from taut.objective.kinks import is_hard, measure
 from taut.objective.problem import Problem
 from taut.solvers.effort import NoMinimiser, NotFinite, Solution
 from taut.solvers.factor import Factor
@@ -139,7 +139,8 @@ class _Reduction:
             block = problem.matrix.take_columns(self._unreduced).block(slice(0, problem.matrix.n_rows))
             features = np.hstack([features, block.design()[:, : len(self._unreduced)]])
         matrix = problem.matrix
-        if matrix.compiled and not exact and len(features) > _COMPILED_ROWS and not len(self._unreduced):
+        plain = not (exact or len(self._unreduced) or is_hard(problem))
+        if plain and matrix.compiled and len(features) > _COMPILED_ROWS:
             self._matrix = as_part(np.ascontiguousarray(features), np.zeros(self._rank), matrix.intercept)
         else:
             self._matrix = as_matrix(features, matrix.intercept)
