@@ -27,6 +27,7 @@ HARD_SEEDS = {
     "an L1 penalty on far more coefficients than rows": (11078,),
     "rounding that rivals an L1 weight": (81748,),
     "a rare column beside a tiny one": (80963,),
+    "free columns far from zero that separate the classes": (90611,),
     "columns that are dependent but for their own rounding": (61918,),
 }
 

@@ -3,11 +3,11 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from taut.objective.kinks import is_hard
+from taut.objective.kinks import is_hard, piece
 from taut.objective.losses import Piecewise, term_of
 from taut.objective.problem import Problem
 from taut.objective.scattered import ScatteredProblem
@@ -21,6 +21,13 @@ from taut.solvers.overlap import refuse_overlap
 from taut.solvers.small import solve_small
 from taut.solvers.smooth import TooSharp, solve_smooth
 from taut.solvers.systems import LARGEST_ORDER, suits_rows, system_cost
+from taut.solvers.trimmed import (
+    Remaining,
+    can_merge_columns,
+    with_merged_columns,
+    without_empty_columns,
+    without_removed_rows,
+)
 from taut.solvers.wide import solve_on_row_span
 
 # Problems of at most this many rows × columns × outputs are solved to machine precision.
@@ -31,6 +38,7 @@ _TRIAL_EPOCHS = 100
 # A penalty is weak if a row's reach times the curvature is above the first, and strong if all rows' together
 # are below the second. L-BFGS then needs only a few passes.
 _WEAK, _STRONG = 200.0, 5.0
+_WEAKEST_STRONG = 0.01  # An L2 weight below which the pass that judges its strength is not worth making.
 
 
 def is_polished(problem: Problem) -> bool:
@@ -41,10 +49,11 @@ def solve(
     problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool = False
 ) -> Solution:
     """Minimise until the gap is at most `tol`, the effort is spent, or nothing more can be gained."""
-    if problem.tilt is None and problem.l1 is None and _can_condense(problem):
-        return _condensed(problem, start, tol, effort, polish)
+    again = partial(solve, tol=tol, effort=effort, polish=polish)
+    if problem.tilt is None and problem.l1 is None and can_merge_columns(problem):
+        return with_merged_columns(problem, start, again)
     if problem.tilt is None and problem.matrix.occupied:
-        return _without_empty_columns(problem, start, tol, effort, polish)
+        return without_empty_columns(problem, start, again)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
     if found := solve_small(problem, start, tol, effort, polish or is_polished(problem)):
         return found
@@ -69,7 +78,7 @@ def solve(
 
     if shape.suits_row_span(problem):
         if problem.live_rows < problem.matrix.n_rows:
-            return _without_removed_rows(problem, start, tol, effort, polish)
+            return without_removed_rows(problem, start, partial(again, polish=polish))
         effort.spend(problem)
         return solve_on_row_span(problem, start, solve_reduced, tol, polish, effort.proof)
 
@@ -143,24 +152,44 @@ def _ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort
 
 def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish: bool) -> float:
     """How many epochs of dual ascent cost what the alternative would; 0 if it should not be tried."""
-    matrix, kinked, order = problem.matrix, shape.kinked, shape.order
+    sparse = problem.matrix.sparse
     if problem.scattered or problem.l1 is not None or (problem.outputs > 1 and not problem.loss.joint):
         return 0
     # Ascent can crawl on dense rows, so for them a larger Newton system is worth its memory.
-    if kinked and order > (math.isqrt(LARGEST_HESSIAN) if matrix.sparse else LARGEST_ORDER):
+    if shape.kinked and shape.order > (math.isqrt(LARGEST_HESSIAN) if sparse else LARGEST_ORDER):
         return math.inf
     # Ascent only slows as the penalty falls, so once it has been abandoned on a path it stays so.
-    if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper | _Remaining)):
+    if polish or problem.has_free_features or (start and isinstance(start.progress, Stepper | Remaining)):
         return 0
-    if problem.live_rows <= matrix.width and matrix.compiled and not (matrix.sparse or problem.quadratic):
-        epochs = problem.live_rows / (50 if shape.wide else 4)  # The span of the rows is quickly found.
+    return (_epochs_on_sparse_rows if sparse else _epochs_on_dense_rows)(problem, shape)
+
+
+def _interior_point_in_passes(problem: Problem, order: int) -> float:
+    return 0.2 * order**2 * (order + min(problem.live_rows, 10 * order)) / pass_cost(problem)
+
+
+def _epochs_on_dense_rows(problem: Problem, shape: _Shape) -> float:
+    matrix, rows = problem.matrix, problem.live_rows
+    if rows <= matrix.width and matrix.compiled and not problem.quadratic:
+        epochs = rows / (50 if shape.wide else 4)  # The span of the rows is quickly found.
         return epochs if epochs > 40 else 0
-    if kinked:
-        epochs = (
-            20 * (order**3 / 100 + min(problem.live_rows, 10 * order) * order**2 / 100) / pass_cost(problem)
-        )
-        return epochs if epochs > (300 if matrix.sparse else 3000) else 0
-    if not matrix.sparse or shape.suits_row_span(problem):
+    if not shape.kinked:
+        return 0
+    if (epochs := _interior_point_in_passes(problem, shape.order)) > 3000:
+        return epochs
+    # Under a strong penalty, few multipliers of a hinge are left between their bounds after an epoch.
+    long_rows = matrix.compiled and matrix.width >= 150 and problem.tilt is None and piece(problem).low == 0.0
+    if not long_rows or is_hard(problem) or problem.l2.max() < _WEAKEST_STRONG:
+        return 0
+    return 25 if problem.reach * rows < 0.2 * matrix.width**2 else 0
+
+
+def _epochs_on_sparse_rows(problem: Problem, shape: _Shape) -> float:
+    matrix = problem.matrix
+    if shape.kinked:
+        epochs = _interior_point_in_passes(problem, shape.order)
+        return epochs if epochs > 300 else 0
+    if shape.suits_row_span(problem):
         return 0
     if shape.wide and problem.loss.stiffness * problem.reach > _WEAK:
         return 20 * _DUAL_EPOCHS  # L-BFGS would crawl along all that the rows leave to the penalty.
@@ -172,38 +201,6 @@ def _dual_epochs(problem: Problem, start: Solution | None, shape: _Shape, polish
     pull = problem.loss.stiffness * problem.reach
     bounded = (term := term_of(problem.loss)) is not None and term.high < math.inf
     return 0 if pull * problem.live_rows < _STRONG or (pull > _WEAK and not bounded) else _DUAL_EPOCHS
-
-
-def _can_condense(problem: Problem) -> bool:
-    """Under one L2 weight, a turn of the columns changes nothing."""
-    matrix, l2 = problem.matrix, problem.l2
-    return matrix.sparse and (l2[: matrix.n_columns] == l2[0]).all() and matrix.condensed is not None
-
-
-def _condensed(
-    problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool
-) -> Solution:
-    columns, matrix, basis = problem.matrix.condensed  # type: ignore[misc]
-
-    def turned(solution: Solution, by: Any) -> Solution:
-        features, intercept = np.hsplit(solution.theta, [by.shape[1]])
-        # On a path, the other alphas may have a penalty that this one lacks, and so other columns.
-        metric = solution.metric if problem.l2[0] else None
-        theta = np.hstack([(by @ features.T).T.reshape(len(features), -1), intercept])
-        return replace(solution, theta=theta, metric=metric)
-
-    narrow = problem.take_columns(columns, matrix)[0]
-    return turned(solve(narrow, start and turned(start, basis.T), tol, effort, polish), basis)
-
-
-def _without_empty_columns(
-    problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool
-) -> Solution:
-    narrow, columns = problem.take_columns(*problem.matrix.occupied)  # type: ignore[misc]
-    found = solve(narrow, start and replace(start, theta=start.theta[:, columns]), tol, effort, polish)
-    theta = problem.zeros()
-    theta[:, columns] = found.theta
-    return replace(found, theta=theta)
 
 
 def _solve_reduced(
@@ -219,28 +216,3 @@ def _solve_reduced(
 def _solve_in_memory(part: Problem, start: Solution | None, tol: float, effort: Effort) -> Solution:
     """For a sample or a working set, whose passes are none over the data."""
     return solve(part, start, tol, Effort(part.matrix.entries, max(effort.limit, 1000)))
-
-
-class _Remaining(NamedTuple):
-    """A problem, the same without its rows of weight zero, and the last solution of that."""
-
-    whole: Problem
-    part: Problem
-    solution: Solution
-
-
-def _without_removed_rows(
-    problem: Problem, start: Solution | None, tol: float, effort: Effort, polish: bool
-) -> Solution:
-    rows, earlier = np.flatnonzero(problem.weights), start and start.progress  # type: ignore[arg-type]
-    if isinstance(earlier, _Remaining) and problem.has_rows_of(earlier.whole):
-        part, start = replace(earlier.part, l2=problem.l2), replace(earlier.solution, objective=math.inf)
-    else:
-        part, start = problem.take(rows), None
-    solution = solve(part, start, tol, effort, polish)
-    solution = replace(solution, progress=_Remaining(problem, part, solution))
-    if solution.multipliers is not None:
-        multipliers = np.zeros((problem.outputs, problem.matrix.n_rows))
-        multipliers[:, rows] = solution.multipliers
-        solution.multipliers = multipliers
-    return solution

@@ -1,5 +1,6 @@
 """What a solver is asked for, and what it returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,6 +57,9 @@ class Solution:
         if self.objective <= self.lower:
             return 0.0
         return min(1.0 - self.lower / self.objective, 1.0) if self.objective > 0.0 else 1.0
+
+
+Solve = Callable[[Problem, Solution | None], Solution]
 
 
 def better_of(first: Solution, second: Solution) -> Solution:

@@ -6,8 +6,8 @@ import numpy as np
 
 from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.problem import Point, Problem
+from taut.solvers.factor import Factor
 from taut.solvers.lasso_steps import Coordinates, Rows, add_scores, measure_columns, sweep_columns, sweep_gram
-from taut.solvers.metrics import Factor
 
 _ROUNDS = 30
 _ROUNDING = 1e-15

@@ -5,7 +5,6 @@ their rounding provably does not matter.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,8 +14,9 @@ from scipy.linalg import lapack
 from taut.matrix import Block, Matrix, as_matrix
 from taut.matrix.caching import cached_property
 from taut.objective.problem import Problem
-from taut.solvers.effort import Effort, NotFinite, Solution
-from taut.solvers.metrics import Factor, pass_cost
+from taut.solvers.effort import Effort, NotFinite, Solution, Solve
+from taut.solvers.factor import Factor
+from taut.solvers.metrics import pass_cost
 
 # The rounding error of a moment, beside the product of its two columns' root mean squares.
 _ROUNDING = 2e-14
@@ -68,7 +68,7 @@ def solve_from_moments(
     problem: Problem,
     start: Solution | None,
     effort: Effort,
-    solve: Callable[[Problem, Solution | None], Solution],
+    solve: Solve,
 ) -> Solution | None:
     """None if moments cost too much or cannot be trusted. The bound is 0 if the objective needs a pass."""
     matrix = problem.matrix

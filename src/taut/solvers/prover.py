@@ -10,8 +10,9 @@ from taut.objective.bounds import Plane, derivatives_at, dual_plane, lower_bound
 from taut.objective.problem import Point, Problem
 from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort
+from taut.solvers.factor import Factor
 from taut.solvers.hessian import intercept_hessian, output_grams, unit_curvature
-from taut.solvers.metrics import Factor, Metric
+from taut.solvers.metrics import Metric
 from taut.solvers.steppers import new_stepper
 
 _PROOF_STEPS = 20

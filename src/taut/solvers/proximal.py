@@ -143,7 +143,8 @@ class ProximalNewton(Stepper):
             self._head_for(target)
             return
         # A small parabola is worth having exactly, since one step then ends at its optimum.
-        single = not (precise or part.matrix.gram_is_double or (problem.quadratic and size <= 500))
+        cheap = problem.quadratic and size <= 500 and part.matrix.gram_cost() < 3.0 * self._pass_cost
+        single = not (precise or part.matrix.gram_is_double or cheap)
         gram = build(part, curvature_at(part, point), keep, single)[0]
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:

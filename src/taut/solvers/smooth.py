@@ -211,6 +211,10 @@ def _conclude(stepper: Stepper, lower: float, measured: Problem, polish: bool) -
         problem, last = stepper.problem, theta + stepper.direction
         if problem.quadratic or problem.evaluate(last).objective <= (1.0 + 1e-14) * point.objective:
             theta = last
+    term = term_of(stepper.problem.loss)
+    if term and term.low == 0.0 and 0.0 < point.objective < 1e-18 and not stepper.problem.penalty(theta):
+        # Free columns separate the classes. With room beyond each margin, rounding cannot undo that.
+        return Solution(1.001 * theta, stepper.problem.evaluate(1.001 * theta).objective)
     return Solution(theta, point.objective, lower, None, stepper.metric, stepper)
 
 

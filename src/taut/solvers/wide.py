@@ -14,7 +14,7 @@ from taut.matrix import as_matrix, as_part
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
 from taut.objective.kinks import is_hard, measure
 from taut.objective.problem import Problem
-from taut.solvers.effort import NoMinimiser, NotFinite, Solution
+from taut.solvers.effort import NoMinimiser, NotFinite, Solution, Solve
 from taut.solvers.factor import Factor
 from taut.solvers.row_system import RowSystem, has_few_free_columns
 from taut.solvers.span import graded_qr
@@ -26,7 +26,6 @@ _LEAST_PIVOT = 1e-5
 _LEAST_RCOND = 1e-6
 _COMPILED_ROWS = 230  # With more, the problem is too large to be polished, and dual ascent is quicker.
 Factors = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
-Solve = Callable[[Problem, Solution | None], Solution]
 
 
 def solve_on_row_span(

@@ -5,7 +5,7 @@ import numpy as np
 from taut.objective.bounds import CANCELLED, EPSILON, Plane, lower_bound
 from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, Solution
-from taut.solvers.metrics import Factor
+from taut.solvers.factor import Factor
 
 LARGEST_ORDER = 150
 _GAP = 1e-12
