@@ -113,3 +113,15 @@ def test_an_l1_grid_starts_where_the_model_vanishes_wherever_the_targets_lie(los
     assert positive == pytest.approx(centred)
     assert not estimator.set_params(alpha=1.1 * positive).fit(X, y).coef_.any()
     assert estimator.set_params(alpha=0.9 * positive).fit(X, y).coef_.any()
+
+
+def test_fold_models_are_finished_where_a_few_directions_outweigh_the_rest():
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(450, 10))
+    X = factors @ rng.normal(size=(10, 4000)) + 1e-3 * rng.normal(size=(450, 4000))
+    y = factors.sum(axis=1) + 0.3 * rng.normal(size=450)
+    estimator, splitter = taut.LinearRegressor("absolute"), KFold(3)
+    tuned = clone(estimator).set_params(alpha=ALPHAS, cv=splitter).fit(X, y)
+    assert tuned.cv_scores_ == pytest.approx(
+        refitted_scores(estimator, X, y, np.ones(450), splitter), rel=0.02
+    )

@@ -42,7 +42,7 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
         state = _initial_state(problem)
         progress = _Progress(problem, state, np.zeros(state.theta.shape))
     _, state, centre = progress
-    tied, ties = _ties(problem, state.leeway)
+    tied, ties, prices = _ties(problem, state.leeway)
     rows, live, order = state.rows, problem.live_rows, np.empty(len(state.rows), np.int64)
     best = Solution(problem.zeros(), math.inf)
     history: list[float] = []
@@ -59,8 +59,9 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
         if 4 * awake > live:
             objective = float(rows["value"].sum()) + problem.penalty(theta) + problem.constant
             objective += 0.0 if problem.tilt is None else float(np.vdot(problem.tilt, theta))
-        falls.append(gap)
-        history.append(gap / objective if objective > 0.0 else 1.0)
+        drift = state.theta[tied] - centre[tied]
+        falls.append(gap + float(np.vdot(prices * drift, drift)))
+        history.append(falls[-1] / objective if objective > 0.0 else 1.0)
         # The gaps were met during the epoch, so by its end half an epoch's progress has been added.
         pace = history[-1] / history[-2] if len(history) > 1 and history[-2] > history[-1] else 1.0
         expected = history[-1] * math.sqrt(pace)
@@ -74,7 +75,6 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
             if best.gap <= tol or last:
                 return replace(best, progress=progress)
             bar, certified_at = 0.7 * expected * max(tol / best.gap, 0.1), spent
-        drift = state.theta[tied] - centre[tied]
         centre[tied] += drift
         state.theta[tied] += ties * drift
         # Rows are visited about as often as their share of the gap deserves: all of them every so often.
@@ -90,13 +90,17 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
         least = -math.inf if everyone else _URGENT * gap / (live * wait)
 
 
-def _ties(problem: Problem, leeway: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that are tied to a centre, and that tie's share of their penalty."""
+def _ties(problem: Problem, leeway: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns that are tied to a centre, that tie's share of their penalty, and the price of a drift.
+
+    The rows' gaps close however far the centres have yet to go. A drift's square times its price is the rest.
+    """
     own = leeway.copy()
     own[:-1] *= problem.l2[: len(own) - 1]
     own[-1] = 0.0
     tied = np.flatnonzero(own < 1.0 - 1e-9)
-    return tied, 1.0 - own[tied, None]
+    own, leeway = own[tied, None], leeway[tied, None]
+    return tied, 1.0 - own, np.where(own > 0.0, 0.5 * (1.0 - own) ** 2 / (own * leeway), 0.0)
 
 
 def _resumed(problem: Problem, start: Solution | None) -> _Progress | None:
