@@ -155,3 +155,13 @@ def test_a_kink_with_too_many_non_zeros_says_so(monkeypatch):
     with pytest.warns(taut.ConvergenceWarning, match="non-zeros.*Raise alpha"):
         estimator = fitted("hinge", X, alpha=1e-4, l1_ratio=1.0)
     assert 0 < estimator.certificate_.gap < 0.1
+
+
+def test_a_path_of_huber_fits_far_from_its_targets_scores_as_refits_do():
+    X = words(400, 500, 20)
+    y, alphas = 100 * targets("huber", X), [1e-1, 1e-2, 1e-3, 1e-4]
+    train, held_out = np.arange(300), np.arange(300, 400)
+    tuned = taut.LinearRegressor("huber", alphas, 1.0, cv=[(train, held_out)], scoring="mae").fit(X, y)
+    refits = [taut.LinearRegressor("huber", alpha, 1.0).fit(X[train], y[train]) for alpha in alphas]
+    errors = [np.abs(refit.predict(X[held_out]) - y[held_out]).mean() for refit in refits]
+    np.testing.assert_allclose(tuned.cv_scores_[0], errors, rtol=0.02)

@@ -227,7 +227,10 @@ class Matrix(ABC):
 
     def row_products(self, by_column: np.ndarray, single: bool = False) -> np.ndarray:
         """(X − shift) diag(by_column) (X − shift)ᵀ. `single` permits float32."""
-        roots, count = np.sqrt(by_column), -(-self.n_columns // max(4 * self.n_rows, 4096))
+        roots, count = (
+            np.sqrt(by_column),
+            -(-self.n_columns // max(_product_depth(self.n_rows), BLOCK_ENTRIES * 16 // self.n_rows)),
+        )
         shares = min(thread_count(), self.entries // _SHARED_ENTRIES + 1)
         edges = np.linspace(0, self.n_columns, -(-count // shares) * shares + 1).astype(int)
 
@@ -255,8 +258,7 @@ class Matrix(ABC):
         return max(BLOCK_ENTRIES // (self.width + 16), 512)
 
     def gram_rows(self) -> int:
-        """Each block returns a whole Gram matrix, so wide ones must be the deeper."""
-        return max(self.dense_rows(), min(2 * self.width, 4096))
+        return max(self.dense_rows(), _product_depth(self.width))
 
     def gram_cost(self) -> float:
         """Rough nanoseconds for a Gram matrix. Only ratios of costs matter: they steer the solvers."""
@@ -305,6 +307,11 @@ class StoredBlock(Block):
         squares[0, self._matrix.n_columns :] = weights.sum()
         square_rows(self._matrix.by_rows(), self.rows.start, weights[0], squares[0, : self._matrix.n_columns])
         return squares
+
+
+def _product_depth(order: int) -> int:
+    """Deep enough to repay writing a whole square, but of about a second at most, so that Ctrl-C is heard."""
+    return max(min(2 * order, 4096, int(8e10 / order**2)), 512)
 
 
 def _add(left: tuple, right: tuple) -> tuple:

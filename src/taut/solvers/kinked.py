@@ -25,7 +25,7 @@ from taut.solvers.rounding import (
     solve_rounded,
 )
 from taut.solvers.smooth import worth_sampling
-from taut.solvers.systems import system_cost
+from taut.solvers.systems import LARGEST_ORDER, system_cost
 from taut.solvers.wide import solve_on_row_span
 
 _SHRINK = 4
@@ -44,9 +44,7 @@ def solve_kinked(problem: Problem, start: Solution | None, tol: float, effort: E
 
 def _is_costly(problem: Problem, width: int) -> bool:
     """Whether a few interior point steps on `width` of the columns would pay for a head start."""
-    quick_descent = problem.live_rows > width if problem.l1 is None else problem.matrix.sparse
-    cost = system_cost(problem, width)
-    return problem.tilt is None and quick_descent and cost > max(20.0 * pass_cost(problem), 1e7)
+    return problem.tilt is None and system_cost(problem, width) > max(20.0 * pass_cost(problem), 1e7)
 
 
 def _enough_rows(problem: Problem) -> int:
@@ -59,14 +57,16 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
     n_rows, count, hard = problem.matrix.n_rows, _enough_rows(problem), is_hard(problem)
     theta, anchor, leverage = problem.zeros(), None, None
     if problem.live_rows <= 2 * count:
-        count = n_rows
-        if _is_costly(problem, problem.matrix.width) and not hard:
-            goal = tol if effort.proof else max(tol, ROUGH_GAP)
-            if start is None or start.multipliers is None or start.objective == math.inf:
-                start = solve_rounded(problem, theta if start is None else start.theta, goal, effort)
-            if start.gap <= goal:
-                return start
-            theta = start.theta
+        count, width = n_rows, problem.matrix.width
+        if not hard and _is_costly(problem, width):
+            theta, goal = (
+                theta if start is None else start.theta,
+                tol if effort.proof else max(tol, ROUGH_GAP),
+            )
+            if problem.l1 is None and problem.live_rows > width:
+                if (start := solve_rounded(problem, theta, goal, effort)).gap <= goal:
+                    return start
+                theta = start.theta
     else:
         theta = _first_guess(problem, effort) if start is None else start.theta
         if not hard:
@@ -184,32 +184,33 @@ def _on_few_columns(problem: Problem, start: Solution | None, tol: float, effort
         raise NotFinite
     chosen = (l1 == 0.0) | theta[:, :n_features].any(axis=0)
     plane, best, accuracy = tangent_plane(problem, problem.evaluate(theta)), Solution(theta, math.inf), tol
-    may_leap = True
+    whole_cost, leapt = system_cost(problem, problem.matrix.width), False
     while True:
         pulls = np.where(chosen, 0.0, np.abs(plane.slope[:, :n_features]).max(axis=0) / l1)
-        wanted = np.argsort(-pulls)[: max(_FIRST_FEATURES, np.count_nonzero(chosen))]
+        room = max(LARGEST_ORDER // problem.outputs - 1 - (count := int(chosen.sum())), 1)
+        wanted = np.argsort(-pulls)[: min(max(_FIRST_FEATURES, count), room)]
         complete = not (pulls[wanted] > 1.0).any()
         if best.multipliers is not None:
             if complete and accuracy == tol:
                 return best
             wanted = wanted[pulls[wanted] > _closeness(best)]
         chosen[wanted] = True
-        if may_leap and best.gap > 0.05 and _is_costly(problem, int(chosen.sum())):
+        # Descent finds a large set sooner than doubling does, or shows that it is too large.
+        early = whole_cost == math.inf and best.gap > 0.05 and _is_costly(problem, int(chosen.sum()))
+        if not leapt and (early or system_cost(problem, int(chosen.sum()) + 1) == math.inf):
             best, plane = judged(problem, solve_rounded(problem, best.theta, tol, effort), effort)
-            may_leap, chosen = False, _pulled(plane, l1, best)
+            leapt, chosen = True, _pulled(plane, l1, best)
         cost = system_cost(problem, int(chosen.sum()) + 1)
-        if not complete and system_cost(problem, problem.matrix.width) < _ROUNDS_LEFT * cost:
-            return _on_few_rows(problem, start if may_leap else best, tol, effort)
+        if not complete and whole_cost < _ROUNDS_LEFT * cost:
+            return _on_few_rows(problem, start, tol, effort)
         if cost == math.inf:
             effort.oversized = True
             return best
         part, columns = problem.take_columns(np.flatnonzero(chosen))
         # While features are still missing, a rough answer shows which.
         accuracy = tol if complete or best.gap < 1e-3 else max(tol, 0.3 * best.gap**2)
-        warm = part.tilt is not None or _is_costly(part, len(columns))
-        found = _on_few_rows(
-            part, replace(best, theta=best.theta[:, columns]) if warm else None, accuracy, effort
-        )
+        warm = Solution(best.theta[:, columns], math.inf) if leapt or part.tilt is not None else None
+        found = _on_few_rows(part, warm, accuracy, effort)
         theta, highest = problem.zeros(), best.objective
         theta[:, columns] = found.theta
         best, plane = judged(problem, replace(found, theta=theta, lower=best.lower), effort)

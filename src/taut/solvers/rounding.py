@@ -88,14 +88,19 @@ def solve_rounded(problem: Problem, theta: np.ndarray, tol: float, effort: Effor
     Where terms far outnumber coefficients this can prove a loose `tol`. Otherwise it is a head start.
     """
     term, probe = piece(problem), probe_of(problem)
-    reach = rough_quantile(distances_of(probe, errors_at(probe, problem.zeros())), 0.7)
-    best, steps = Solution(theta, math.inf), 40 if problem.l1 is None else 20
+    reach = (
+        rough_quantile(distances_of(probe, errors_at(probe, problem.zeros())), 0.7)
+        or problem.target_scale
+        or 1.0
+    )
+    best = Solution(theta, math.inf)
     for attempt in range(_MOST_ROUNDS):
         rounded = rounded_over(term, reach / 3.0**attempt)
-        if not term.width < rounded.width < math.inf:
+        if attempt and rounded.width == term.width:
             break
         smooth = replace(problem, loss=with_term(problem.loss, rounded))
         stepper = begin(smooth, Solution(best.theta, math.inf), effort, rough=True)
+        steps = 40 if problem.l1 is None else 20 if stepper.step_cost > 1.0 else 190
         approach(stepper, 1e-6 if problem.l1 is None else 1e-7, steps=steps)
         slow, (best, plane) = stepper.steps == steps, _judged_at(problem, stepper, best.lower)
         # What the rounding itself costs. The rest of the gap is the descent's to close.

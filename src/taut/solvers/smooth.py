@@ -161,7 +161,7 @@ def _estimate(stepper: Stepper, tol: float, give_up: bool, warm: bool) -> Soluti
     """Stop on the decrement: well within `tol` while steps are quick, and sooner when they are not."""
     stepper.goal, steps_before = 0.1 * tol, stepper.steps
     # Along a path, a model need only be much nearer to its own optimum than to its neighbour's.
-    near_enough = 1e-3 * stepper.decrement if warm else 0.0
+    near_enough = 1e-3 * min(stepper.decrement, stepper.point.objective) if warm else 0.0
     while stepper.decrement > max(
         stepper.goal * stepper.point.objective, near_enough * (stepper.rate < 0.05)
     ):
