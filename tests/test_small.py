@@ -110,3 +110,15 @@ def test_huber_folds_are_solved_whatever_the_size_of_the_targets(scale, wild, l1
     assert estimator.cv_scores_[0, 1] == pytest.approx(
         np.abs(fitted.predict(X) - y)[held_out].mean(), rel=1e-4
     )
+
+
+def test_a_hinge_is_centred_from_either_end_of_its_level_stretch():
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=30)
+        y = np.sign(x + rng.normal(size=30))
+        fitted = taut.LinearClassifier("hinge", alpha=0.1).fit(x[:, None], y)
+        # The slope in the intercept is zero once it has passed as many kinks as there are positive rows.
+        kinks, positives = np.sort(y - x * fitted.coef_[0, 0]), np.count_nonzero(y > 0)
+        assert fitted.intercept_[0] == pytest.approx(kinks[positives - 1 : positives + 1].mean(), abs=1e-7)
+        assert fitted.dual_coef_ @ fitted.support_vectors_ == pytest.approx(fitted.coef_, abs=1e-7)

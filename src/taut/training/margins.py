@@ -11,6 +11,8 @@ from taut.objective.problem import Problem
 from taut.solvers.effort import Solution
 from taut.training.fit import Fit
 
+_BESIDE = 1e-9  # Of the margin: further than rounding leaves a row from its kink.
+
 
 @dataclass(frozen=True)
 class Support:
@@ -49,14 +51,20 @@ def settle_margins(fit: Fit) -> Support | None:
 
 
 def _at_midpoint(problem: Problem, solution: Solution, errors: np.ndarray) -> tuple[Solution, np.ndarray]:
-    """Where the rows inside the margin balance, the intercept is free to move to the next kinks."""
+    """Each kink that the intercept passes adds its row's weight to the slope, which may then be zero."""
     y, weights = problem.targets[0], problem.weights
-    inside = (errors[0] > 0.0) * y
-    if abs(inside.sum(dtype=np.int64) if weights is None else inside @ weights) * problem.unit > 1e-13:
+    kinks = errors[0] * y
+    # A solver may stop at either end of that stretch, so look on both sides.
+    for side in (-_BESIDE, _BESIDE):
+        passed = kinks < side
+        pulls = np.subtract(passed, y > 0.0, dtype=np.int8)
+        if abs(pulls.sum(dtype=np.int64) if weights is None else pulls @ weights) * problem.unit <= 1e-13:
+            break
+    else:
         return solution, errors
-    kinks = (errors[0] * y)[slice(None) if weights is None else weights > 0.0]
+    live = True if weights is None else weights > 0.0
     move = 0.5 * (
-        kinks.max(initial=-np.inf, where=kinks <= 0.0) + kinks.min(initial=np.inf, where=kinks >= 0.0)
+        kinks.max(initial=-np.inf, where=passed & live) + kinks.min(initial=np.inf, where=~passed & live)
     )
     if not np.isfinite(move):
         return solution, errors
