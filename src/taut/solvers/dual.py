@@ -16,7 +16,7 @@ from taut.objective.kinks import measure
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
 from taut.solvers.dual_steps import ROW, State, ascend_blocks, ascend_rows, shuffle_urgent, step_rule
-from taut.solvers.effort import Effort, NotFinite, Solution
+from taut.solvers.effort import ROUGH_GAP, Effort, NotFinite, Solution
 
 # The share of a row's norm that the intercept is given.
 _INTERCEPT_SHARE, _INTERCEPT_GIVE = 0.02, 30.0
@@ -26,7 +26,6 @@ _LONGEST_WAIT = 32  # Epochs between visits to a row.
 _URGENT = 2.0  # The multiple of the mean gap that earns a row a visit in every epoch.
 _CAUTIOUS_EPOCHS = 8  # Steps grow bolder over these, since overshooting would only slow an easy problem.
 _QUICK = 0.15  # While an epoch leaves less than this of the gap, no row is passed over.
-_ROUGH_TOL = 2e-3
 _OVERHEAD = 0.02  # Of an epoch, however few rows are awake.
 
 
@@ -49,7 +48,7 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
     falls: list[float] = []  # The gaps themselves: on the way to an exact fit the objective falls with them.
     certified_at = math.inf
     spent, least = 0.0, -math.inf
-    bar = goal = tol if effort.proof else max(tol, _ROUGH_TOL * min(10 * state.theta.size / live, 1.0))
+    bar = goal = tol if effort.proof else max(tol, ROUGH_GAP * min(10 * state.theta.size / live, 1.0))
     while True:
         awake = shuffle_urgent(rows, least, len(history), order)
         _epoch(problem, state, order[:awake], min(len(history) / _CAUTIOUS_EPOCHS, 1.0))
