@@ -165,3 +165,12 @@ def test_a_path_of_huber_fits_far_from_its_targets_scores_as_refits_do():
     refits = [taut.LinearRegressor("huber", alpha, 1.0).fit(X[train], y[train]) for alpha in alphas]
     errors = [np.abs(refit.predict(X[held_out]) - y[held_out]).mean() for refit in refits]
     np.testing.assert_allclose(tuned.cv_scores_[0], errors, rtol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_zeros_at_a_kink_are_exact_on_columns_far_from_zero(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(12, 90)) * 10.0 ** rng.integers(-3, 4, 90) + 100, rng.normal(size=12)
+    estimator = taut.LinearRegressor("absolute", 0.01, 1.0, fit_intercept=False, standardize=True).fit(X, y)
+    assert estimator.certificate_.converged
+    assert np.count_nonzero(estimator.coef_) <= len(y)

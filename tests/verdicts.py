@@ -38,7 +38,11 @@ def reference_for(drawn):
             for whiten in (False, True)
         )
     # With huge coefficients CVXPY can fit the rounding of dependent columns, which no float64 score can show.
-    return Reference(optimum(*drawn, blur=ROUNDING) if exists else np.inf, exists)
+    least = optimum(*drawn, blur=ROUNDING) if exists else np.inf
+    unpenalised = estimator.max_norm is None and not any((part.l1 + part.l2).any() for part in problems)
+    if estimator.loss == "logistic" and unpenalised and least < 1e-8:  # So the classes are separated.
+        return Reference(np.inf, False)
+    return Reference(least, exists)
 
 
 def _usable(part):

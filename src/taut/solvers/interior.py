@@ -20,6 +20,7 @@ from taut.objective.bounds import (
     dual_plane,
     held,
     lower_bound,
+    rounding_allowance,
     score_blur,
 )
 from taut.objective.kinks import assess, is_hard, measure, piece
@@ -87,7 +88,10 @@ def _follow(path: "_Path", tol: float, effort: Effort) -> Solution:
         sparse = path.sparse_point() if problem.l1 is not None else point
         is_sparse = sparse.objective <= (1.0 + goal) * point.objective
         point = sparse if is_sparse else point
-        best = point if point.objective <= (1.0 + goal) * best.objective else best
+        # Rounding must not keep an iterate without exact zeros ahead of one that has them.
+        sparser = np.count_nonzero(point.theta) < np.count_nonzero(best.theta)
+        slack = 100.0 * rounding_allowance(problem, point) if sparser and is_sparse else 0.0
+        best = point if point.objective <= (1.0 + goal) * best.objective + slack else best
         u = path.multipliers()
         if (bound := lower_bound(problem, dual_plane(problem, point.theta, held(u)))) >= highest:
             highest, multipliers = bound, u
