@@ -161,7 +161,10 @@ def _estimate(stepper: Stepper, tol: float, give_up: bool, warm: bool) -> Soluti
     """Stop on the decrement: well within `tol` while steps are quick, and sooner when they are not."""
     stepper.goal, steps_before = 0.1 * tol, stepper.steps
     # Along a path, a model need only be much nearer to its own optimum than to its neighbour's.
-    near_enough = 1e-3 * min(stepper.decrement, stepper.point.objective) if warm else 0.0
+    # But under an L1 penalty a decrement sees no further than the next row to leave a straight part.
+    problem = stepper.problem
+    myopic = problem.l1 is not None and term_of(problem.loss) is not None and not problem.quadratic
+    near_enough = 1e-3 * min(stepper.decrement, stepper.point.objective) if warm and not myopic else 0.0
     while stepper.decrement > max(
         stepper.goal * stepper.point.objective, near_enough * (stepper.rate < 0.05)
     ):
