@@ -10,6 +10,7 @@ from taut.solvers.factor import Factor
 from taut.solvers.lasso_steps import Coordinates, Rows, add_scores, measure_columns, sweep_columns, sweep_gram
 
 _ROUNDS = 30
+_SHUFFLED_SWEEPS = 24
 _ROUNDING = 1e-15
 # Of a singular Hessian: enough that its inverse keeps some digits as ranks are taken from it.
 _DAMPING = 1e-9
@@ -101,9 +102,9 @@ def minimise_on_columns(
     first, work, urgency = 0.0, sweeps * costs.sum(), np.zeros(len(start))
     for sweep in count(1):
         stop_if_cancelled()
-        sweep_columns(
-            storage, at, rows, rng.permutation(order), total, point.gradient[0, -1] + rows.own_change[0].sum()
-        )
+        # Shuffling speeds the first sweeps. Over many, reading the columns in order gains more.
+        order = rng.permutation(order) if sweep <= _SHUFFLED_SWEEPS else order
+        sweep_columns(storage, at, rows, order, total, point.gradient[0, -1] + rows.own_change[0].sum())
         gain = gains.sum()
         if matrix.intercept and total == np.inf:
             gain += _move_intercepts(theta, point.gradient, rows, totals)

@@ -46,7 +46,7 @@ class WorkingHessian:
 
 
 class ProximalNewton(Stepper):
-    step_cost = 100.0  # Where it is slow, each step changes many signs.
+    step_cost = 50.0  # Where it is slow, each step changes many signs.
 
     def __init__(self, problem: Problem, point: Point, effort: Effort, rough: bool, metric: Any) -> None:
         super().__init__(problem, point, effort, rough)
