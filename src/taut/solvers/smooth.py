@@ -189,16 +189,12 @@ def _crawls(stepper: Stepper, steps: int) -> bool:
     # As many steps as a few of the interior point method's would cost.
     patience = max(100.0, problem.matrix.n_rows * theta.size**2 / 30 / pass_cost(problem))
     if problem.l1 is not None and not problem.scattered:
-        whole_solve = 30.0 * system_cost(problem, problem.matrix.width) / pass_cost(problem)
-        patience = min(patience, max(20.0, whole_solve / stepper.step_cost))
-        if (
-            stepper.metric is not None
-        ):  # Each step then factorises the Hessian of the non-zeros, often many times.
-            patience = min(
-                patience, 30.0 * whole_solve * pass_cost(problem) / (np.count_nonzero(theta) + 1.0) ** 3
-            )
-        if not problem.l2.any() and np.count_nonzero(theta) > 3 * problem.live_rows * problem.outputs:
-            patience /= 5  # An optimum needs no more coefficients than rows.
+        whole_solve, used = 30.0 * system_cost(problem, problem.matrix.width), np.count_nonzero(theta) + 1.0
+        patience = min(patience, max(20.0, whole_solve / pass_cost(problem) / stepper.step_cost))
+        if stepper.metric is not None:  # Each step then factorises the Hessian of the non-zeros.
+            patience = min(patience, 30.0 * whole_solve / used**3)
+        if not problem.l2.any() and used > 2.5 * problem.live_rows * problem.outputs:
+            patience = min(patience / 5, 12.0)  # An optimum needs no more coefficients than rows.
     elif stepper.decrement > 1e-3 * stepper.point.objective and not problem.matrix.sparse:
         bent_rows = stepper.point.bend / problem.loss.stiffness * problem.live_rows
         # With fewer of them than coefficients, each step meets new ones and stops short.
