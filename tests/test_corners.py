@@ -174,3 +174,12 @@ def test_zeros_at_a_kink_are_exact_on_columns_far_from_zero(seed):
     estimator = taut.LinearRegressor("absolute", 0.01, 1.0, fit_intercept=False, standardize=True).fit(X, y)
     assert estimator.certificate_.converged
     assert np.count_nonzero(estimator.coef_) <= len(y)
+
+
+@pytest.mark.parametrize("shape", [(3000, 200), (200, 3000)])
+def test_a_lasso_path_may_begin_with_no_column_in_use(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    for options in ({}, {"fit_intercept": False}):
+        estimator = fitted("squared", X, alpha=[100.0, 10.0, 0.05], l1_ratio=1.0, **options)
+        assert estimator.certificate_.converged
+        np.testing.assert_allclose(estimator.cv_scores_[:, 0], estimator.cv_scores_[:, 1])

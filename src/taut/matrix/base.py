@@ -315,7 +315,7 @@ class StoredBlock(Block):
 
 def _product_depth(order: int) -> int:
     """Deep enough to repay writing a whole square, but of about a second at most, so that Ctrl-C is heard."""
-    return max(min(2 * order, 4096, int(8e10 / order**2)), 512)
+    return max(min(2 * order, 4096, int(8e10 / (order**2 + 1))), 512)
 
 
 def _add(left: tuple, right: tuple) -> tuple:
