@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from taut.objective.problem import Point, Problem
+from taut.solvers.coordinates import minimise_on_columns
 from taut.solvers.descent import FAST, Stepper
 from taut.solvers.effort import Effort
 from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
-from taut.solvers.lasso import GramLasso, minimise_on_columns
+from taut.solvers.lasso import GramLasso
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
 from taut.solvers.orthant import Orthant
 
