@@ -8,6 +8,7 @@ import pytest
 
 import taut
 from taut.report import prediction_frames
+from taut.study.scattered import division
 from taut.tables import Reading, census, home, scattered
 from taut.training import scattered as engine
 
@@ -162,6 +163,58 @@ def test_the_test_rows_are_a_fifth_of_each_class(tmp_path, monkeypatch):
         trained.append(study.fitted.features.examples[0].parts.collect(lambda _, p: p.first + p.rows))
     assert len(trained[0]) != len(trained[1])
     np.testing.assert_array_equal(*map(np.concatenate, trained))
+
+
+def blocks_of(study, n_rows):
+    """Each row's fold, or -1 for a test row."""
+    features, blocks = study.fitted.features, np.full(n_rows, -1)
+    rows = np.concatenate(features.examples[0].parts.collect(lambda _, part: part.first + part.rows))
+    blocks[rows] = np.concatenate(features.parts.collect(lambda _, part: part.folds[part.weights > 0]))
+    return blocks
+
+
+@pytest.mark.parametrize("target", ["price", "sold"])
+def test_copies_stay_together_in_any_file(tmp_path, target):
+    once = sales(3000).with_columns(pl.col("day").cast(str)).select("day", "region", "size", "income", target)
+    once.with_row_index("id").write_parquet(tmp_path / "1.parquet")
+    # One odd cell makes text of a column that the other file holds as numbers.
+    odd = once.with_columns(pl.col("income").cast(str))
+    odd = pl.concat([odd, odd[:1].with_columns(income=pl.lit("lots"))]).with_row_index("id", 3000)
+    odd.write_csv(tmp_path / "2.csv", null_value="NA")
+    study = taut.fit(tmp_path, target, memory=SMALL, alpha=1.0)
+    blocks = blocks_of(study, 6001)
+    np.testing.assert_array_equal(blocks[:3000], blocks[3000:-1])
+    np.testing.assert_allclose(np.bincount(blocks + 1), [1200] + [960] * 5, rtol=0.15)
+    (note,) = (text for text in study.warnings if "copies" in text)
+    assert int(note.split("about ")[1].strip(".").replace(",", "")) == pytest.approx(3000, rel=0.05)
+
+
+def test_copies_do_not_flatter_a_streamed_score_or_narrow_its_interval(tmp_path):
+    once = pl.DataFrame(np.random.default_rng(0).normal(size=(200, 101))).rename({"column_0": "y"})
+    pl.concat([once] * 4).write_parquet(path := tmp_path / "n.parquet")
+    study, _ = both(path, target="y")
+    assert study.test["r2"].value < 0.1 and study.alpha > 0.3
+    assert study.test["rmse"].high / study.test["rmse"].low > 1.25
+
+
+@pytest.mark.parametrize("levels", [2, 150, 3000])
+def test_streamed_rows_that_agree_by_chance_are_split_freely(tmp_path, levels):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": rng.integers(levels, size=20_000), "y": rng.integers(2, size=20_000)})
+    frame.write_parquet(path := tmp_path / "n.parquet")
+    study = taut.fit(path, "y", memory="300KB", alpha=1.0)
+    assert study.rows["test"] == 4000 and not any("stay with them" in text for text in study.warnings)
+
+
+@pytest.mark.parametrize("tie", ["none", "copies", "group"])
+def test_every_fold_has_its_share_of_a_rare_class(tmp_path, monkeypatch, tie):
+    monkeypatch.setattr(division, "DEALT_ROWS", 1000)
+    frame = numbers(4000).with_columns(y=np.arange(4000) % 160 == 0, id=np.arange(4000))
+    frame = pl.concat([frame] * (1 if tie == "none" else 2))
+    frame.write_parquet(path := tmp_path / "n.parquet")
+    study = taut.fit(path, "y", memory="300KB", alpha=1.0, group="id" if tie == "group" else None)
+    rare = blocks_of(study, len(frame))[frame["y"].to_numpy()]
+    assert (np.bincount(rare + 1) * 25 / len(rare)).tolist() == [5, 4, 4, 4, 4, 4]
 
 
 def test_no_sampled_row_is_scored_by_a_fold_that_learned_from_it(tmp_path):

@@ -54,9 +54,14 @@ def hash_rows(encoding: Encoding, fetch: Fetch, y: np.ndarray) -> np.ndarray:
     for encoder in encoding.encoders:
         column = fetch(encoder.column, encoder.takes_floats)
         column = encoder.read(column, PartTally()) if isinstance(encoder, Measure) else as_cells(column)
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(29)
-        hashes += _bits(column)
+        hashes = mixed(hashes, _bits(column))
+    return hashes
+
+
+def mixed(hashes: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    hashes = hashes * np.uint64(0x9E3779B97F4A7C15)
+    hashes ^= hashes >> np.uint64(29)
+    hashes += bits
     return hashes
 
 
@@ -64,6 +69,14 @@ def _bits(column: Column) -> np.ndarray:
     if isinstance(column, Cells):
         return digests(map(spelling, column.values)).view(np.uint64)[column.codes]
     return np.where(np.isnan(column), np.nan, column).view(np.uint64)  # NaN has many bit patterns.
+
+
+def places_among(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Of the hashes that are `known`, which is sorted. A table of bits turns most away before the search."""
+    table, shift = np.zeros(1 << 20, dtype=bool), np.uint64(44)
+    table[known >> shift] = True
+    places = np.flatnonzero(table[hashes >> shift])
+    return places[known.take(known.searchsorted(hashes[places]), mode="clip") == hashes[places]]
 
 
 def digests(texts: Iterable[str]) -> np.ndarray:

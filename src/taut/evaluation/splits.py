@@ -34,7 +34,7 @@ class Layout:
         )
 
     def __add__(self, other: "Layout") -> "Layout":
-        pairs = (self.groups, other.groups), (self.times, other.times)
+        pairs = (self.groups, other.groups), (self.times, other.times), (self.copies, other.copies)
         return Layout(*(None if a is None or b is None else np.concatenate([a, b]) for a, b in pairs))
 
     @property

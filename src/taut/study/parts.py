@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from taut.evaluation import FOLDS, Folds, Layout, Method, find_overlap, hold_out
-from taut.study.examples import Asides, Expected, testing_examples, training_examples
+from taut.study.examples import Asides, Examples, Expected, testing_examples, training_examples
 from taut.study.features import Features, learn_features
 from taut.study.trial import Trial, nest
 from taut.tables import Reading, Table
 from taut.tables.copies import find_copies
+from taut.tables.roles import is_called_id
 
 if TYPE_CHECKING:
     from taut.study.selection import Candidate, Search
@@ -65,16 +66,25 @@ class Parts:
 
     def _tie_copies(self) -> None:
         """A copy of a training row would flatter the test, and in a fold would favour too small an alpha."""
-        examples, table = self.everything, self.everything.source
+        examples = self.everything
+        if names := self._compared(examples):
+            copies = find_copies(examples.source, examples.rows, examples.y, names)
+            if copies is not None and (count := np.count_nonzero(copies != np.arange(len(copies)))):
+                self.everything = replace(examples, layout=Layout(copies=copies))
+                self._note_copies(int(count))
+
+    def _compared(self, examples: Examples) -> list[str]:
+        """The columns in which copies agree. Groups and times tie rows in their own way."""
+        table = examples.source
         if examples.layout or not isinstance(table, Table):
-            return
-        dropped = [table.find(name) for name, role in self.roles.items() if role == "ignored"]
-        copies = find_copies(table, examples.rows, examples.y, examples.reserved + dropped)
-        if copies is not None:
-            self.everything = replace(examples, layout=Layout(copies=copies))
-            count = np.count_nonzero(copies != np.arange(len(copies)))
+            return []
+        unused = examples.reserved + [table.find(n) for n, role in self.roles.items() if role == "ignored"]
+        return [name for name in table.names if name not in unused and not is_called_id(name, table)]
+
+    def _note_copies(self, count: int, about: str = "") -> None:
+        if count:
             self.notes.append(
-                f"Rows that are copies of others, and stay with them in every split: {count:,}."
+                f"Rows that are copies of others, and stay with them in every split: {about}{count:,}."
             )
 
     def read_like(self, data: Any, target: Any, asides: Asides, like: Expected) -> Any:

@@ -1,22 +1,23 @@
 """Rows that were entered more than once."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 import numpy as np
 
 from taut.encoding import Cells
-from taut.tables.roles import is_called_id
 from taut.tables.table import Table
 
 _MANY_VALUES, _FEWEST_ROWS, _MOST_COPIES = 100, 30, 10
 
 
-def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, unused: Collection[str]) -> np.ndarray | None:
-    """A number for each of `rows`, shared by rows that are the same but for their ids and `unused` columns.
+def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, names: Sequence[str]) -> np.ndarray | None:
+    """For each of `rows`, the place of the first that has the same target and agrees in `names`.
 
-    None if there are no copies, or if they may be coincidences: new rows would then repeat old ones too.
+    None if they may agree by chance: new rows would then repeat old ones too.
     """
-    names = [name for name in table.names if name not in unused and not is_called_id(name, table)]
+    if len(rows) < _FEWEST_ROWS:
+        return None
+    numbers = np.arange(len(rows))
     tied, kinds = np.arange(len(rows)), np.zeros(len(rows), dtype=np.int64)
     part, places = table, rows
     for name in names:
@@ -25,7 +26,7 @@ def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, unused: Collectio
         still = sizes[kinds] > 1
         tied, kinds, places = tied[still], kinds[still], places[still]
         if not len(tied):
-            return None
+            return numbers
         if len(tied) < len(part) / 2:  # Further columns are read only where they can still matter.
             part, places = part.take(places), np.arange(len(tied))
 
@@ -40,7 +41,6 @@ def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, unused: Collectio
         return None
     if not any(len(np.unique(_codes(table, n, rows))) >= min(_MANY_VALUES, distinct / 2) for n in names):
         return None
-    numbers = np.arange(len(rows))
     numbers[tied] = tied[first][copies]
     return numbers
 

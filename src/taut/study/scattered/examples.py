@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from taut.errors import DataError
 from taut.evaluation import Layout
 from taut.evaluation.splits import PERIODS, period_edges
 from taut.partitions import Partitions
-from taut.partitions.draws import draws, one_of_each_run
+from taut.partitions.draws import draws
 from taut.study.examples import Examples
+from taut.study.scattered.division import Division
 from taut.tables import Arrays, Table
 from taut.tables.home import Home
 from taut.tables.options import MAX_CLASSES
@@ -61,30 +61,6 @@ class Outcomes:
 def _ends(*columns: np.ndarray) -> list[np.ndarray]:
     many = len(columns[0]) > 2 * MAX_CLASSES
     return [np.concatenate([c[:MAX_CLASSES], c[-MAX_CLASSES:]]) if many else c for c in columns]
-
-
-@dataclass(frozen=True)
-class Division:
-    """Numbers the rows' blocks from 0: by time, or else at random by whole groups or by rows."""
-
-    edges: np.ndarray
-    seed: int
-
-    def __len__(self) -> int:
-        return len(self.edges) + 1
-
-    def blocks(self, examples: Examples) -> np.ndarray:
-        keys = _keys(examples.layout, examples.first + examples.rows, self.seed)
-        return sum((keys >= edge for edge in self.edges), np.zeros(len(keys), np.int16))
-
-    def is_last(self, examples: Examples) -> np.ndarray:
-        return self.blocks(examples) == len(self.edges)
-
-
-def _keys(layout: Layout, numbers: Any, seed: int) -> np.ndarray:
-    if layout.times is not None:
-        return layout.times
-    return draws(numbers if layout.groups is None else layout.groups, seed)
 
 
 @dataclass(frozen=True)
@@ -139,39 +115,6 @@ class ScatteredExamples:
             lambda _, part: part.layout[draws(part.first + part.rows, SAMPLE_SEED) < share]
         )
 
-    def division(self, count: int, seed: int) -> Division:
-        """Into up to `count` blocks of about as many rows."""
-        if not self.layout:
-            return Division(np.arange(1, count) / count, seed)
-        edges = period_edges(_keys(self.layout, None, seed), count)
-        if not len(edges):
-            units = "groups" if self.layout.times is None else "times after the first"
-            raise DataError(f"There are too few {units} to hold any out. More are needed.")
-        return Division(edges, seed)
-
-    def share_of_each_class(self, run: int, seed: int) -> Callable[[Examples], np.ndarray]:
-        """Marks one row at random in each `run` of a class's rows, but never a class's only row."""
-        classes, sizes = self.outcomes.values, self.outcomes.counts
-
-        def count(index: int, part: Examples) -> list[tuple[int, np.ndarray]] | None:
-            counts = np.bincount(classes.searchsorted(part.y), minlength=len(classes))
-            return [(part.first, counts)] if part.n_rows else None
-
-        firsts, counts = zip(*self.parts.fold(count), strict=True)
-        # Each class has runs of its own.
-        ranks = np.cumsum(counts, axis=0) - counts + np.arange(len(classes)) * run * self.n_rows
-        before = dict(zip(firsts, ranks, strict=True))
-
-        def marked(part: Examples) -> np.ndarray:
-            codes, marks = classes.searchsorted(part.y).astype(np.int16), np.zeros(part.n_rows, bool)
-            by_class = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-            for code, rows in enumerate(by_class):
-                if len(rows) and sizes[code] > 1:
-                    marks[rows[one_of_each_run(before[part.first][code], len(rows), run, seed)]] = True
-            return marks
-
-        return marked
-
     @cached_property
     def clustered(self) -> Callable[[Examples], Examples]:
         """Gives some of these examples the units that intervals take as independent, as their groups."""
@@ -222,7 +165,7 @@ def _drawn(part: Examples, classes: np.ndarray | None, rates: np.ndarray) -> Exa
 
 
 def _without_times(part: Examples) -> Examples:
-    return replace(part, layout=Layout(part.layout.groups))
+    return replace(part, layout=replace(part.layout, times=None))
 
 
 def _in_periods(periods: Division, part: Examples) -> Examples:

@@ -10,11 +10,13 @@ import numpy as np
 from taut.encoding import Encoding, Number, PartTally
 from taut.errors import DataError
 from taut.evaluation import feature_spread, hash_rows
+from taut.evaluation.leaks import places_among
 from taut.evaluation.results import baseline_quantile
 from taut.partitions import Partitions
 from taut.study.examples import Examples
 from taut.study.features import Features, expanded, learn_features
-from taut.study.scattered.examples import Division, ScatteredExamples
+from taut.study.scattered.division import Division
+from taut.study.scattered.examples import ScatteredExamples
 from taut.tables import Reading, Table
 from taut.tables.census import Extent, Moments
 from taut.tables.roles import Learned
@@ -214,14 +216,6 @@ def _matches(encodings: Any, wanted: list[np.ndarray], index: int, part: Example
         if not part.n_rows:
             return None
         hashes = hash_rows(encoding, part.compact().source.column, part.y)  # type: ignore[union-attr]
-        found = _among(hashes, known)
+        found = places_among(hashes, known)
         part = part[found]
     return np.unique(hashes[found])
-
-
-def _among(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The places of the hashes that are `known`. A table of bits turns most away sooner than a search."""
-    table, shift = np.zeros(1 << 20, dtype=bool), np.uint64(44)
-    table[known >> shift] = True
-    places = np.flatnonzero(table[hashes >> shift])
-    return places[known.take(known.searchsorted(hashes[places]), mode="clip") == hashes[places]]

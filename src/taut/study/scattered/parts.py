@@ -15,6 +15,8 @@ from taut.partitions.collections import active_client, is_collection
 from taut.study.examples import Asides, Examples, Expected
 from taut.study.features import Features
 from taut.study.parts import Parts
+from taut.study.scattered.copies import with_copies_tied
+from taut.study.scattered.division import divide
 from taut.study.scattered.examples import ScatteredExamples
 from taut.study.scattered.reading import scattered_examples
 from taut.study.scattered.trial import ScatteredTrial
@@ -106,6 +108,9 @@ class ScatteredParts(Parts):
             outcomes=replace(found, values=found.values.astype(dtype)),
             classifies=self.classes is not None,
         )
+        if names := self._compared(self.everything.blank):
+            self.everything, count = with_copies_tied(self.everything, names)
+            self._note_copies(count, "about ")
         return task
 
     def read_like(self, data: Any, target: Any, asides: Asides, like: Expected) -> ScatteredExamples:
@@ -118,10 +123,7 @@ class ScatteredParts(Parts):
 
     def _divided(self) -> tuple[Any, Any]:
         examples = self.everything
-        if self.classes is not None and not examples.layout:
-            is_tested = examples.share_of_each_class(FOLDS, self._seed)
-        else:
-            is_tested = examples.division(FOLDS, self._seed).is_last
+        is_tested = divide(examples, FOLDS, self._seed).is_last
         training = examples.where(lambda part: ~is_tested(part))
         if not training or not (held_out := examples.where(is_tested)):
             raise DataError("There are too few rows to hold out a fifth. Give --test, or a larger --memory.")
@@ -130,7 +132,7 @@ class ScatteredParts(Parts):
     def encode(self, examples: Any, notes: list[str] | None = None) -> Features:
         from taut.study.scattered.features import learn_scattered_features
 
-        folds = examples.division(self.folds + (examples.layout.times is not None), self._seed + 1)
+        folds = divide(examples, self.folds + (examples.layout.times is not None), self._seed + 1)
         return learn_scattered_features(examples, self.reading, self.roles, self.classes, notes, folds)
 
     def _overlap(self, later: Any, name: str) -> list[str]:
