@@ -81,3 +81,17 @@ def test_ridge_on_mostly_lone_columns_is_the_closed_form():
     model = taut.LinearRegressor(alpha=0.5, tol=1e-12).fit(X, y)
     np.testing.assert_allclose(model.coef_.T, X.T @ dual, atol=1e-8)
     np.testing.assert_allclose(model.intercept_, (y - X @ (X.T @ dual)).mean(axis=0), atol=2e-6)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_columns_are_copied_as_they_are_wanted(n_jobs):
+    X, rng = ragged(3, 20_000, 700), np.random.default_rng(4)
+    with using_threads(n_jobs):
+        matrix = Sparse.of(X, None, compiled=True)
+        for count in (0, 5, 40, 1, 40, 40, 40, 40, 700):
+            columns = rng.permutation(700)[:count]
+            storage, lines = matrix.by_columns(columns)
+            held = sparse.csr_array(tuple(storage), (len(storage.indptr) - 1, 20_000))
+            assert (X[:, columns] != held[lines].T).nnz == 0
+            assert (matrix.take_columns(columns).values != X[:, columns]).nnz == 0
+            assert count != 5 or held.nnz == X[:, columns].nnz

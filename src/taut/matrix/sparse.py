@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, vstack
@@ -10,6 +10,9 @@ from scipy.sparse import coo_array, csr_array, vstack
 from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, read_only
 from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread, thread_count
+
+if TYPE_CHECKING:
+    from taut.matrix.sparse_columns import ColumnCopies
 
 # Shifting a sparse matrix copies it, so only columns that would lose many digits are shifted.
 _FAR_SPREADS = 100.0
@@ -42,7 +45,7 @@ class Sparse(Matrix):
             shift[filled] = np.where(centres == 1.0, 0.0, centres)
         matrix = cls(_shifted(values, shift), shift, probe_rows is not None, compiled)
         if X.format == "csc" and X.dtype == values.dtype and X.nnz == values.nnz and not shift.any():
-            matrix._transpose = cls(csr_array(X.T), np.zeros(X.shape[0]), False, compiled)
+            matrix._transpose = csr_array(X.T)
         return matrix
 
     def block(self, rows: slice) -> Block:
@@ -60,8 +63,12 @@ class Sparse(Matrix):
         return Sparse(values, self.shift, self.intercept, self.compiled)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
-        transposed = vars(self).get("_transpose")
-        values = self.values[:, columns] if transposed is None else transposed.values[columns].T.tocsr()
+        if "_transpose" in vars(self) or "_copies" in vars(self):
+            held, lines = self._columns_including(columns)
+            values = held[lines].T.tocsr()
+        else:
+            values = self.values[:, columns]
+            values.sort_indices()  # Then sums do not depend on whether another fit has copied columns yet.
         return Sparse(values, self.shift[columns], self.intercept, self.compiled)
 
     @cached_property
@@ -129,38 +136,35 @@ class Sparse(Matrix):
         return list(pairwise(self.n_rows * share // count for share in range(count + 1)))
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
-        return self._transpose.by_rows(), columns
+        values, lines = self._columns_including(columns)
+        return _storage_of(values), lines
+
+    def _columns_including(self, columns: np.ndarray) -> tuple[csr_array, np.ndarray]:
+        if self.compiled and "_transpose" not in vars(self):
+            return self._copies.including(columns)
+        return self._transpose, columns
 
     @cached_property
-    def _transpose(self) -> "Sparse":
-        values = self._dealt_to_columns() if self.compiled else self.values.T.tocsr()
-        return Sparse(values, np.zeros(self.n_rows), intercept=False, compiled=self.compiled)
+    def _copies(self) -> "ColumnCopies":
+        return self._new_copies()
 
-    def _dealt_to_columns(self) -> csr_array:
-        """SciPy's transposition waits for memory at each entry, on one thread."""
-        from taut.matrix.sparse_steps import count_entries, deal_entries
+    def _new_copies(self) -> "ColumnCopies":
+        from taut.matrix.sparse_columns import ColumnCopies
 
-        storage, shares, index = self.by_rows(), self._shares(), self.values.indptr.dtype
-        counts = np.zeros((len(shares), self.n_columns), index)
-        spread(lambda k: count_entries(storage, *shares[k], counts[k]), range(len(shares)))
-        indptr = np.zeros(self.n_columns + 1, index)
-        np.cumsum(counts.sum(axis=0), out=indptr[1:])
-        places = indptr[:-1] + counts.cumsum(axis=0, dtype=index) - counts
-        data, rows = np.empty(self.entries, self.values.dtype), np.empty(self.entries, index)
-        spread(lambda k: deal_entries(storage, *shares[k], places[k], data, rows), range(len(shares)))
-        return csr_array((data, rows, indptr), (self.n_columns, self.n_rows))
+        return ColumnCopies(self.by_rows(), self.n_columns, self._shares(), self.values.indptr.dtype)
+
+    @cached_property
+    def _transpose(self) -> csr_array:
+        if not self.compiled:
+            return self.values.T.tocsr()
+        return self._new_copies().including(np.arange(self.n_columns))[0]
 
     def by_rows(self) -> Any:
         return self._storage
 
     @cached_property
     def _storage(self) -> Any:
-        from taut.matrix.accessors import SparseRows
-
-        values = self.values
-        data, indices, indptr = map(np.ascontiguousarray, (values.data, values.indices, values.indptr))
-        unsigned = (read_only(index.view(f"u{index.itemsize}")) for index in (indices, indptr))
-        return SparseRows(read_only(data), *unsigned)
+        return _storage_of(self.values)
 
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """Geometric means. A column that is not met may be far larger than the rest, within limits."""
@@ -193,7 +197,7 @@ class Sparse(Matrix):
         compiled = (
             self.compiled or self.n_rows > 1000
         )  # SciPy's products would soon cost what compiling does.
-        columns = Sparse(self._transpose.values, np.zeros(self.n_rows), False, compiled)
+        columns = Sparse(self._transpose, np.zeros(self.n_rows), False, compiled)
         return columns.reduce(lambda block: (block.gram(by_column[block.rows]),), self.n_columns)[0]
 
     def block_rows(self, per_row: int = 0) -> int:
@@ -223,6 +227,14 @@ class Sparse(Matrix):
 
     def pass_cost(self, outputs: int) -> float:
         return self.entries * (1.0 + 0.6 * outputs)
+
+
+def _storage_of(values: csr_array) -> Any:
+    from taut.matrix.accessors import SparseRows
+
+    data, indices, indptr = map(np.ascontiguousarray, (values.data, values.indices, values.indptr))
+    unsigned = (read_only(index.view(f"u{index.itemsize}")) for index in (indices, indptr))
+    return SparseRows(read_only(data), *unsigned)
 
 
 def _views_of(values: csr_array, rows: slice) -> tuple[Any, Any]:

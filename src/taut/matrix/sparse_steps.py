@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
+from numba import uint64
 
-from taut.matrix.accessors import entry, fetch, line
+from taut.matrix.accessors import entry, line
 from taut.matrix.jit import kernel, lean_kernel
 from taut.matrix.lanes import LANES, load, prefetch, repeat, total
 
 # Entries by which a request to the cache precedes its use, where columns are met in no order.
 _AHEAD = 16
+_BATCH = 1024
 
 
 @kernel
@@ -99,20 +101,38 @@ def count_entries(storage: Any, first: int, last: int, counts: np.ndarray) -> No
         counts[storage.indices[position]] += 1
 
 
-@lean_kernel
+@kernel
 def deal_entries(
-    storage: Any, first: int, last: int, places: np.ndarray, data: np.ndarray, rows: np.ndarray
+    storage: Any,
+    first: int,
+    last: int,
+    wanted: np.ndarray,
+    places: np.ndarray,
+    data: np.ndarray,
+    rows: np.ndarray,
 ) -> None:
-    """Write each entry at its column's next place."""
-    end = np.int64(storage.indptr[last]) - 1
+    """Write each entry of a `wanted` column at that column's next place.
+
+    They are first listed, a batch at a time, since no processor could foresee which are wanted.
+    """
+    room = _BATCH
     for i in range(first, last):
-        fetch(storage, min(i + 8, last - 1))
+        room = max(room, _BATCH + len(storage.indices[storage.indptr[i] : storage.indptr[i + 1]]))
+    positions, owners, count = np.empty(room, np.uint64), np.empty(room, rows.dtype), uint64(0)
+    for i in range(first, last):
         start, stop = line(storage, i)
         for position in range(start, stop):
-            coming = places[storage.indices[np.uint64(min(np.int64(position) + _AHEAD, end))]]
-            prefetch(data, np.int64(coming))
-            prefetch(rows, np.int64(coming))
-            j, value = entry(storage, i, position)
-            place = np.uint64(places[j])
-            data[place], rows[place] = value, i
+            prefetch(storage.indices, np.int64(position) + 512)
+            prefetch(storage.data, np.int64(position) + 256)
+            positions[count], owners[count] = position, i
+            count += uint64(wanted[storage.indices[position]])
+        if count < _BATCH and i < last - 1:
+            continue
+        for k in range(count):
+            j, value = entry(storage, i, positions[k])
+            place = uint64(places[j])
+            prefetch(data, places[j] + 8)
+            prefetch(rows, places[j] + 16)
+            data[place], rows[place] = value, owners[k]
             places[j] += 1
+        count = uint64(0)
