@@ -84,10 +84,7 @@ def fit(
 ) -> Fit:
     parts, settings = task.parts(), task.settings
     tol = max(tol / task.inflation, min(tol, 1e-12))
-    efforts = [
-        Effort(task.matrix.entries, settings.max_passes, proof=proof or settings.max_norm is not None)
-        for _ in parts
-    ]
+    efforts = [Effort(task.matrix.entries, settings.max_passes, proof=proof) for _ in parts]
 
     def solve_part(index: int) -> Solution:
         problem = parts[index](alpha)
@@ -99,7 +96,7 @@ def fit(
             solutions = task.each(solve_part, range(len(parts)))
         else:
             builders = [lambda part=part: part(alpha) for part in parts]
-            solutions = solve_within_ball(builders, settings.max_norm, tol, efforts)
+            solutions = solve_within_ball(builders, settings.max_norm, tol, efforts, starts)
     except NotFinite:
         task.refuse_values()
     except NoMinimiser:
