@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import taut
+from taut.tables import Reading, read
 
 N = 120
 NOISE = np.random.default_rng(0).normal(size=N)
@@ -53,3 +54,13 @@ def test_the_model_is_that_of_plain_dates(name, dates, written, options, tmp_pat
 )
 def test_roles(name, values, role):
     assert fitted(name, values).origin.roles[name] == role
+
+
+@pytest.mark.parametrize("kind", ["polars", "pandas", "zoned", "arrow"])
+def test_an_infinite_date_is_a_gap(kind):
+    days = pl.Series([19000, 2**31 - 1, None, -(2**31) + 1], dtype=pl.Int32)
+    table = pl.DataFrame({"x": days.cast(pl.Date)})
+    if kind != "polars":
+        table = table.cast(pl.Datetime("ms", "UTC" if kind == "zoned" else None))
+        table = table.to_pandas(use_pyarrow_extension_array=kind == "arrow")
+    assert read(table, Reading()).column("x").tolist() == [dt.datetime(2022, 1, 8), None, None, None]

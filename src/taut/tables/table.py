@@ -99,7 +99,7 @@ class PolarsTable(Table):
 
         series = self._series(place)
         if series.dtype in (pl.Date, pl.Datetime):
-            return series.to_numpy().astype("datetime64[us]")
+            return _in_microseconds(series.to_numpy())
         if series.dtype == pl.Duration:
             series = series.dt.total_microseconds() / 1e6
         if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
@@ -138,7 +138,9 @@ class PandasTable(Table):
     def _column(self, place: int, floats: bool) -> Column:
         series = self.frame.iloc[:, place]
         if series.dtype.kind == "M":
-            return series.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
+            return _in_microseconds(
+                series.to_numpy(f"datetime64[{series.dt.unit}]", na_value=np.datetime64("NaT", "s"))
+            )
         if series.dtype.kind == "m":
             series = series.dt.total_seconds()
         if floats and series.dtype.kind in "iuf":
@@ -151,6 +153,13 @@ class PandasTable(Table):
         if gaps.any():
             return Cells([*values.tolist(), None], np.where(gaps, len(values), codes))
         return Cells(values.tolist(), codes)
+
+
+def _in_microseconds(dates: np.ndarray) -> np.ndarray:
+    """Dates that do not fit, such as a database's "infinity", are gaps."""
+    step = (np.array(1, dates.dtype) - np.array(0, dates.dtype)) / np.timedelta64(1, "us")
+    fits = np.abs(dates.view(np.int64) * step) < 2.0**62
+    return np.where(fits, dates, np.array("NaT", dates.dtype)).astype("datetime64[us]")
 
 
 def plain_floats(text: Any) -> np.ndarray | None:
