@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 from taut.matrix.parallel import spread
 from taut.matrix.sparse_steps import count_entries, deal_entries
 
-# Each search for more columns reads all the indices, so after this many the rest are copied as well.
-_MOST_SEARCHES = 6
+# Each search for more columns reads all the indices. So all are copied after this many, or at once if this
+# share of the entries is wanted.
+_MOST_SEARCHES, _LARGEST_SHARE = 4, 1 / 3
 
 
 class ColumnCopies:
@@ -32,7 +33,10 @@ class ColumnCopies:
         with self._lock:
             if len(missing := columns[self._lines[columns] < 0]):
                 self._searches += 1
-                self._copy(missing if self._searches < _MOST_SEARCHES else np.flatnonzero(self._lines < 0))
+                few = self._counts[:, columns].sum() < _LARGEST_SHARE * len(self._data)
+                self._copy(
+                    missing if few and self._searches <= _MOST_SEARCHES else np.flatnonzero(self._lines < 0)
+                )
             # SciPy's constructor would copy arrays of which so little is in use.
             held = csr_array((self._held, self._shares[-1][1]))
             held.indptr = self._indptr[: self._held + 1]
