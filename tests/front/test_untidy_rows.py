@@ -1,4 +1,4 @@
-"""Rows that are no observations of their own: a spreadsheet's footer, and copies."""
+"""Rows that are no observations of their own: a spreadsheet's footer and subtotals, and copies."""
 
 import numpy as np
 import polars as pl
@@ -7,6 +7,7 @@ import xlsxwriter
 
 import taut
 from taut.tables import Reading, read
+from taut.tables.sources import read_batches
 
 ROWS = [[f"A{i}", "NS"[i % 2], 3 + i % 7, 100.5 + i * i] for i in range(40)]
 UNITS, PRICE = (sum(row[place] for row in ROWS) for place in (2, 3))
@@ -55,6 +56,65 @@ def test_a_footer_is_left_out(footer, form, tmp_path):
 @pytest.mark.parametrize("last", LAST_ROWS)
 def test_an_odd_last_row_stays(last, tmp_path):
     assert not rows_read([*ROWS, LAST_ROWS[last]], "csv", tmp_path)[1]
+
+
+def with_subtotals(rows, label, sizes=(7, 1, 2, 12, 18)):
+    """Two levels of them, and a grand total. `label` gives the first two cells."""
+
+    def total(cells, block):
+        return [*cells, *(round(sum(row[place] for row in block), 2) for place in (2, 3))]
+
+    sheet, start = [], 0
+    for number, size in enumerate(sizes):
+        sheet += [*(block := rows[start : start + size]), total(label(f"Shop {number}"), block), [None] * 4]
+        start += size
+        sheet += [total(label("West"), rows[:start])] * (number == 2)
+    return [*sheet, total(label("Grand"), rows)]
+
+
+LABELS = {
+    "plain": lambda name: ["Subtotal", None],
+    "named": lambda name: [f"{name} total", None],
+    "second column": lambda name: [None, f"TOTAL {name}"],
+    "no gaps": lambda name: [name, "Sub-total:"],
+    "german": lambda name: [f"{name} Ergebnis", None],
+    "no label": lambda name: [None, None],
+}
+
+
+@pytest.mark.parametrize("form", ["csv", "excel"])
+@pytest.mark.parametrize("label", LABELS)
+def test_subtotals_are_left_out_and_a_firm_called_total_is_not(label, form, tmp_path):
+    rows = [[*row[:3], row[3] * (-1 if number % 9 == 4 else 1)] for number, row in enumerate(ROWS)]
+    rows[15][0] = "Total Energies"
+    ids, notes = rows_read(with_subtotals(rows, LABELS[label]), form, tmp_path)
+    assert [name for name in ids if name] == [row[0] for row in rows]
+    assert read(tmp_path / "sales", Reading()).frame["price"].cast(str).str.contains(r"\d").sum() == len(rows)
+    assert "Subtotals between the rows were left out." in notes
+
+
+def test_subtotals_are_left_out_of_every_batch(tmp_path):
+    rows = [[f"A{i}", "N", 1 + i % 7, i % 100 + 0.25] for i in range(3000)]
+    rows_read(with_subtotals(rows, LABELS["named"], [30] * 100), "csv", tmp_path)
+    batches = list(read_batches(tmp_path / "sales", Reading(), size=10_000))
+    assert len(batches) > 3
+    assert [name for b in batches for name in b.frame["id"] if name] == [row[0] for row in rows]
+
+
+def test_a_subtotal_that_does_not_add_up_is_kept_and_named(tmp_path):
+    ids, (note,) = rows_read([*ROWS[:20], ["North total", None, 6, 200], *ROWS[20:]], "csv", tmp_path)
+    assert len(ids) == 41 and "'North total' was kept" in note
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_ordinary_rows_called_total_stay_whatever_they_add_up_to(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    share, n = rng.choice([0.05, 0.3, 0.9]), rng.choice([12, 50, 400])
+    damage = np.where(rng.random(n) < share, "Total loss", "Partial")
+    ids = np.where(rng.random(n) < share, "", "x")
+    rows = [[*row, *rng.integers(4, size=2).tolist()] for row in zip(ids, damage, strict=True)]
+    rows_read([*rows, ["x", "Partial", 1, 1]], "csv", tmp_path)
+    assert len(read(tmp_path / "sales", Reading())) == n + 1
 
 
 def noise(n, width=60):

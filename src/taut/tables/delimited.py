@@ -13,6 +13,7 @@ from taut.tables.batches import LONGEST_CELL, Batch, Passage, passages
 from taut.tables.footer import without_footer
 from taut.tables.header import HEAD_ROWS, find_layout
 from taut.tables.options import Reading
+from taut.tables.subtotals import without_subtotals
 from taut.tables.table import PolarsTable
 
 _SEPARATORS = [",", ";", "\t", "|"]
@@ -50,10 +51,9 @@ def _table(
 ) -> PolarsTable:
     text, notes = text[start:], list(notes)
     frame = _without_headers(_parse(text.rstrip("\n") if last else text, separator, names, line))
+    frame = without_subtotals(without_footer(frame, notes) if last else frame, notes)
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
-    return PolarsTable(
-        without_footer(frame, notes) if last else frame, notes, None if separator == ";" else "."
-    )
+    return PolarsTable(frame, notes, None if separator == ";" else ".")
 
 
 def _without_headers(frame: Any) -> Any:

@@ -10,12 +10,13 @@ from taut.encoding.cells import spelling
 from taut.encoding.parsing import parse_number
 from taut.tables.styles import is_number
 
-_MOST_ROWS, _JUDGED_COLUMNS = 12, 20
+_MOST_ROWS, JUDGED_COLUMNS = 12, 20
 _FEWEST_ADDENDS = 5
-_TOTAL = re.compile(
-    r"(?i)((grand|sub)[ -]?)?(totals?|totaal|totale|totalt|totaux|total général|total general)\W*"
-    r"|(sum|summe|somme|somma|suma|summa|soma|gesamt(summe|ergebnis)?|insgesamt|razem|итого|合计|合計)\W*"
+TOTAL_WORDS = (
+    "totals?|totaal|totale|totalt|totaux|total général|total general"
+    "|sum|summe|somme|somma|suma|summa|soma|gesamt(summe|ergebnis)?|insgesamt|razem|итого|合计|合計"
 )
+_TOTAL = re.compile(rf"(?i)((grand|sub)[ -]?)?({TOTAL_WORDS})\W*")
 # These may also be ordinary values, such as a grade.
 _STATISTIC = re.compile(
     r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count|std\.? ?dev"
@@ -66,7 +67,7 @@ def _adds_up(frame: Any, at: int, row: list[str], label: str) -> bool:
     """Whether a row with a new label, or with gaps and none, holds mostly sums of the columns above."""
     if not label and (all(row) or not all(is_number(cell) for cell in row if cell)):
         return False
-    places = [place for place, cell in enumerate(row) if cell and cell != label][:_JUDGED_COLUMNS]
+    places = [place for place, cell in enumerate(row) if cell and cell != label][:JUDGED_COLUMNS]
     sums = sum(any(_is_sum(row[p], frame.to_series(p).head(at), mark) for mark in ".,") for p in places)
     return sums >= len(places) / 2 > 0
 

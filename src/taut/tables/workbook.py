@@ -12,6 +12,7 @@ from taut.errors import DataError
 from taut.tables.footer import without_footer
 from taut.tables.header import HEAD_ROWS, find_layout
 from taut.tables.options import Reading
+from taut.tables.subtotals import without_subtotals
 from taut.tables.table import PolarsTable, Table
 
 _MOST_CELLS = 50_000_000
@@ -79,4 +80,4 @@ def _read_sheet(book: Any, reading: Reading, expected: Sequence[str]) -> Table:
         frame = load(name, layout.first_data_row, schema_sample_rows=None)
         frame.columns = layout.names
     notes = [f"Read sheet {name!r}; --sheet chooses another."] * (len(heads) > 1) + layout.notes
-    return PolarsTable(without_footer(frame, notes), notes)
+    return PolarsTable(without_subtotals(without_footer(frame, notes), notes), notes)
