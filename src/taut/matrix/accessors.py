@@ -263,17 +263,12 @@ def score_rows(storage: Any, start: int, w: np.ndarray, z: np.ndarray) -> None:
 
 
 @kernel
-def scale_rows(
-    storage: Any, rows: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, n_columns: int, out: np.ndarray
-) -> None:
+def scale_rows(storage: Any, rows: np.ndarray, by_row: np.ndarray, n_columns: int, out: np.ndarray) -> None:
     """Gather, centre, scale and round dense rows in one sweep. A spare last column is the intercept's."""
-    row = np.empty(len(by_column))
     for k in range(len(rows)):
         fetch(storage, rows[min(k + 4, len(rows) - 1)])
-        copy_row(storage, rows[k], by_row[k], row[:n_columns])
-        row[n_columns:] = by_row[k]
-        for j in range(0, len(row), LANES):
-            store(out[k], j, load(row, j) * load(by_column, j))
+        copy_row(storage, rows[k], by_row[k], out[k, :n_columns])
+        out[k, n_columns:] = by_row[k]
 
 
 @kernel

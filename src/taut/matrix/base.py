@@ -18,6 +18,10 @@ BLOCK_ENTRIES = 1 << 18
 _SHARED_ENTRIES = 1 << 18
 _USUAL_ROWS = 32
 
+# glibc keeps freed memory for reuse only up to twice the largest block freed so far. Without this one, which
+# is never touched, a fit of a few megabytes spends up to half of its time on fresh pages.
+np.empty(16 << 20, np.uint8)
+
 
 class Block:
     """Consecutive rows of A = [X − shift, 1]. Scores and multipliers hold one output a row, K × rows."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from taut.matrix.grams import mirror
 from taut.matrix.jit import inline, kernel
 from taut.matrix.lanes import LANES, load, prefetch, repeat, store, total
 
@@ -33,9 +34,7 @@ def column_gram(
             for k in range(len(extra)):
                 store(tile[n_columns + 1 + k], i, load(roots, i) * load(extra[k], first + i))
         _add_products(tile, len(roots), gram)
-    for j in range(width):
-        for k in range(j):
-            gram[j, k] = gram[k, j]
+    mirror(gram)
     return gram[:width, :width]
 
 

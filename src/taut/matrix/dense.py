@@ -9,8 +9,10 @@ from taut.matrix.base import Block, Matrix, StoredBlock, read_only
 from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread, stop_if_cancelled, thread_count
 
-# Up to these numbers of columns our own Gram kernel, in float64, beats BLAS in float32 and in float64.
-_NARROW_SINGLE, _NARROW = 110, 400
+# Up to this number of columns our own Gram kernel beats BLAS.
+_NARROW = 800
+# With no more columns than these, float32 gains nothing on small X, on large, and on large in Fortran order.
+_DOUBLE_SMALL, _DOUBLE_ROWS, _DOUBLE_COLUMNS = 24, 48, 110
 
 
 class SmallDense(Matrix):
@@ -19,11 +21,12 @@ class SmallDense(Matrix):
     def __init__(self, values: np.ndarray, shift: np.ndarray, intercept: bool) -> None:
         super().__init__(values.shape, shift, intercept, compiled=False)
         self._values = values
+        self.gram_is_double = self.n_columns <= _DOUBLE_SMALL
         transposed = np.empty((self.width, self.n_rows))
         np.subtract(values.T, shift[:, None], out=transposed[: self.n_columns])
         transposed[self.n_columns :] = 1.0
         self._design = transposed.T
-        self._whole = Block(slice(0, self.n_rows), self._design, ones=False)
+        self._whole = _SmallBlock(slice(0, self.n_rows), self._design, ones=False)
 
     def block(self, rows: slice) -> Block:
         return self._whole if rows == self._whole.rows else Block(rows, self._design[rows], ones=False)
@@ -31,6 +34,10 @@ class SmallDense(Matrix):
     def fold(self, task: Callable[[Block], Any], combine: Callable[[Any, Any], Any], block_rows: int) -> Any:
         stop_if_cancelled()
         return task(self._whole)
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        return np.sqrt(np.einsum("ij,ij->j", self._design, self._design) / self.n_rows)
 
     def take(self, rows: np.ndarray) -> Matrix:
         return SmallDense(self._values[rows], self.shift, self.intercept)
@@ -48,14 +55,32 @@ class SmallDense(Matrix):
         return Dense(self._values, self.shift, self.intercept).by_rows()
 
 
+class _SmallBlock(Block):
+    def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
+        if not _suit_singles(scales) or self._singles is None:
+            return super().gram(weights)
+        columns, (shares, heaviest) = self._singles, _relative(weights)
+        if 2 * np.count_nonzero(shares) < len(shares):
+            rows = np.flatnonzero(shares)
+            columns, shares = columns.take(rows, axis=1), shares[rows]
+        scaled = columns * np.sqrt(shares, dtype=np.float32)
+        return np.multiply(scaled.dot(scaled.T), heaviest, dtype=np.float64)
+
+    @cached_property
+    def _singles(self) -> np.ndarray | None:
+        """Aᵀ in float32, unless that overflows, as removed rows can make it."""
+        columns = self.features.T.astype(np.float32)
+        return columns if np.vdot(columns, columns) < 1e30 else None
+
+
 class Dense(Matrix):
     """X read in place. Rows are converted and shifted as they are used."""
 
     def __init__(self, values: np.ndarray, shift: np.ndarray, intercept: bool) -> None:
         super().__init__(values.shape, shift, intercept, compiled=True)
         self.values = read_only(values)
-        self.gram_is_double = self.n_columns <= _NARROW_SINGLE
         self.column_major = values.flags.f_contiguous and not values.flags.c_contiguous
+        self.gram_is_double = self.n_columns <= (_DOUBLE_COLUMNS if self.column_major else _DOUBLE_ROWS)
         self.tile_rows = 1024 if self.column_major else 4 * min(max(8192 // (self.n_columns + 1), 2), 16)
 
     def block(self, rows: slice) -> Block:
@@ -109,7 +134,7 @@ class Dense(Matrix):
         return np.multiply(band, factors.astype(band.dtype), out=band)
 
     def gram_rows(self) -> int:
-        return min(self.sweep_rows(), 1 << 15) if self.gram_is_double else super().gram_rows()
+        return min(self.sweep_rows(), 1 << 15) if self.n_columns <= _NARROW else super().gram_rows()
 
     def by_rows(self) -> Any:
         return self._storage
@@ -134,40 +159,50 @@ class _DenseBlock(StoredBlock):
         return self._features
 
     def gram_with(self, weights: np.ndarray, extra: np.ndarray) -> np.ndarray:
-        matrix = self._matrix
-        if matrix.n_columns > _NARROW:
+        if self._matrix.n_columns > _NARROW:
             return super().gram_with(weights, extra)
-        from taut.matrix.column_grams import column_gram
-        from taut.matrix.grams import narrow_gram
-
-        tile_fits = matrix.column_major and matrix.n_columns <= _NARROW // 2
-        by_columns = tile_fits and 2 * np.count_nonzero(weights) > len(weights)
-        gram = (column_gram if by_columns else narrow_gram)(
-            matrix.by_rows(), self.rows.start, weights, matrix.n_columns, np.array(extra, order="C")
-        )
-        if self.ones or not len(extra):
-            return gram[: matrix.width + len(extra), : matrix.width + len(extra)]
-        return np.delete(np.delete(gram, matrix.n_columns, 0), matrix.n_columns, 1)
+        return self._narrow_gram(weights, extra, np.float64)
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         from taut.matrix.accessors import scale_rows
 
         matrix = self._matrix
-        if matrix.n_columns <= (_NARROW if scales is None else _NARROW_SINGLE):
-            return self.gram_with(weights, np.empty((0, self.n_rows)))
-        rows = np.flatnonzero(weights)
-        by_row, by_column = np.sqrt(weights[rows]), np.ones(matrix.width)
-        if scales is not None and len(rows):  # Brings the products within float32's range.
-            by_column = np.where(scales > 0.0, scales, 1.0) * by_row.max()
-        scaled = np.empty((len(rows), matrix.width), np.float64 if scales is None else np.float32)
-        scale_rows(
-            matrix.by_rows(), rows + self.rows.start, by_row, 1.0 / by_column, matrix.n_columns, scaled
+        single = _suit_singles(scales) and not matrix.gram_is_double
+        dtype, (shares, heaviest) = (
+            (np.float32, _relative(weights)) if single else (np.float64, (weights, 1.0))
         )
+        if matrix.n_columns <= _NARROW:
+            return heaviest * self._narrow_gram(shares, np.empty((0, self.n_rows)), dtype)
+        rows = np.flatnonzero(shares)
+        scaled = np.empty((len(rows), matrix.width), dtype)
+        scale_rows(matrix.by_rows(), rows + self.rows.start, np.sqrt(shares[rows]), matrix.n_columns, scaled)
         gram = scaled.T @ scaled
-        if scales is not None:
-            gram = gram * by_column
-            gram *= by_column[:, None]
-        return gram
+        return np.multiply(gram, heaviest, dtype=np.float64) if single else gram
+
+    def _narrow_gram(self, weights: np.ndarray, extra: np.ndarray, dtype: Any) -> np.ndarray:
+        from taut.matrix.column_grams import column_gram
+        from taut.matrix.grams import narrow_gram
+
+        matrix = self._matrix
+        arguments = (matrix.by_rows(), self.rows.start, weights, matrix.n_columns, np.array(extra, order="C"))
+        tile_fits = matrix.column_major and matrix.n_columns <= 200 and dtype is np.float64
+        by_columns = tile_fits and 2 * np.count_nonzero(weights) > len(weights)
+        gram = column_gram(*arguments) if by_columns else narrow_gram(*arguments, dtype)
+        if self.ones or not len(extra):
+            return gram[: matrix.width + len(extra), : matrix.width + len(extra)]
+        return np.delete(np.delete(gram, matrix.n_columns, 0), matrix.n_columns, 1)
+
+
+def _suit_singles(scales: np.ndarray | None) -> bool:
+    """Whether the products of columns with these scales are well within float32's range."""
+    return scales is not None and bool(((scales < 1e12) & ((scales > 1e-8) | (scales == 0.0))).all())
+
+
+def _relative(weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights as shares of the largest, and that. The lightest would make slow, subnormal products."""
+    heaviest = float(weights.max()) or 1.0
+    shares = weights / heaviest
+    return shares * (shares > 1e-16), heaviest
 
 
 def _as_rows(values: np.ndarray) -> Any:

@@ -6,22 +6,48 @@ import numpy as np
 from numba import uint64
 
 from taut.matrix.accessors import copy_row, entry, fetch, line
-from taut.matrix.jit import inline, kernel
-from taut.matrix.lanes import LANES, load, repeat, store
+from taut.matrix.jit import inline, kernel, lean_kernel
+from taut.matrix.lanes import LANES, add_to, load_own, repeat_own
 
-_TILE = 64
+_TILE, _AHEAD = 128, 64
+_LINE = 8 * LANES  # Bytes in a register, and in a line of the cache.
 
 
-@kernel
+def aligned_zeros(n_rows: int, width: int, dtype: Any = np.float64) -> np.ndarray:
+    """Rows of whole cache lines, and so at least `width` long. Loads that straddle two are a fifth slower."""
+    length = -(-width * np.dtype(dtype).itemsize // _LINE) * _LINE
+    space = np.zeros(n_rows * length + _LINE, np.uint8)
+    first = -space.ctypes.data % _LINE
+    return space[first : first + n_rows * length].view(dtype).reshape(n_rows, -1)
+
+
 def narrow_gram(
-    storage: Any, start: int, weights: np.ndarray, n_columns: int, extra: np.ndarray
+    storage: Any, start: int, weights: np.ndarray, n_columns: int, extra: np.ndarray, dtype: Any
 ) -> np.ndarray:
-    """Σ weight·aaᵀ for a = [row, 1, extra], where `extra` holds further columns as its rows."""
+    """Σ weight·aaᵀ for a = [row, 1, extra], where `extra` holds further columns as its rows.
+
+    Products are taken in `dtype`, and their sums over each tile of rows are added in float64.
+    """
     width = n_columns + 1 + len(extra)
-    tile, gram = np.zeros((_TILE, padded(width))), np.zeros((padded(width), padded(width)))
-    roots, filled = np.sqrt(weights), 0
-    for i in range(len(weights)):
-        ahead = min(i + _TILE, len(roots) - 1)
+    tile = aligned_zeros(_TILE, width, dtype)
+    gram = aligned_zeros(padded(width), tile.shape[1])
+    _add_rows(storage, start, np.sqrt(weights), n_columns, extra, tile, gram)
+    return gram[:width, :width]
+
+
+@lean_kernel
+def _add_rows(
+    storage: Any,
+    start: int,
+    roots: np.ndarray,
+    n_columns: int,
+    extra: np.ndarray,
+    tile: np.ndarray,
+    gram: np.ndarray,
+) -> None:
+    filled = 0
+    for i in range(len(roots)):
+        ahead = min(i + _AHEAD, len(roots) - 1)
         if roots[ahead] != 0.0:
             fetch(storage, start + ahead)
         if roots[i] != 0.0:
@@ -31,44 +57,40 @@ def narrow_gram(
             for k in range(uint64(len(extra))):
                 row[uint64(n_columns + 1) + k] = root * extra[k, uint64(i)]
             filled += 1
-        if filled == _TILE or i == len(weights) - 1:
+        if filled == len(tile) or i == len(roots) - 1:
             add_products(tile, tile[:filled], gram, True)
             filled = 0
-    for j in range(width):
+    mirror(gram)
+
+
+@inline
+def mirror(gram: np.ndarray) -> None:
+    """Copy the upper triangle to the lower."""
+    for j in range(len(gram)):
         for k in range(j):
             gram[j, k] = gram[k, j]
-    return gram[:width, :width]
 
 
 @inline
 def add_products(left: np.ndarray, right: np.ndarray, out: np.ndarray, upper: bool) -> None:
-    """out += leftᵀ·right, in 8 × 8 squares that stay in registers. Widths are multiples of 8."""
+    """out += leftᵀ·right, eight rows by one register at a time. The shape of `out` is a multiple of that."""
+    step = _LINE // right.itemsize
     for j in range(0, len(out), LANES):
-        for k in range(j if upper else 0, out.shape[1], LANES):
-            g0, g1, g2, g3 = load(out[j], k), load(out[j + 1], k), load(out[j + 2], k), load(out[j + 3], k)
-            g4, g5, g6, g7 = (
-                load(out[j + 4], k),
-                load(out[j + 5], k),
-                load(out[j + 6], k),
-                load(out[j + 7], k),
-            )
+        for k in range(j - j % step if upper else 0, out.shape[1], step):
+            g0 = g1 = g2 = g3 = g4 = g5 = g6 = g7 = repeat_own(right.dtype.type(0))
             for i in range(uint64(len(right))):
-                x, a = load(right[i], k), left[i]
-                g0 += repeat(a[uint64(j)]) * x
-                g1 += repeat(a[uint64(j + 1)]) * x
-                g2 += repeat(a[uint64(j + 2)]) * x
-                g3 += repeat(a[uint64(j + 3)]) * x
-                g4 += repeat(a[uint64(j + 4)]) * x
-                g5 += repeat(a[uint64(j + 5)]) * x
-                g6 += repeat(a[uint64(j + 6)]) * x
-                g7 += repeat(a[uint64(j + 7)]) * x
-            store(out[j], k, g0), store(out[j + 1], k, g1), store(out[j + 2], k, g2), store(out[j + 3], k, g3)
-            (
-                store(out[j + 4], k, g4),
-                store(out[j + 5], k, g5),
-                store(out[j + 6], k, g6),
-                store(out[j + 7], k, g7),
-            )
+                x, a = load_own(right[i], k), left[i]
+                g0 += repeat_own(a[uint64(j)]) * x
+                g1 += repeat_own(a[uint64(j + 1)]) * x
+                g2 += repeat_own(a[uint64(j + 2)]) * x
+                g3 += repeat_own(a[uint64(j + 3)]) * x
+                g4 += repeat_own(a[uint64(j + 4)]) * x
+                g5 += repeat_own(a[uint64(j + 5)]) * x
+                g6 += repeat_own(a[uint64(j + 6)]) * x
+                g7 += repeat_own(a[uint64(j + 7)]) * x
+            add_to(out[j], k, g0), add_to(out[j + 1], k, g1), add_to(out[j + 2], k, g2)
+            add_to(out[j + 3], k, g3), add_to(out[j + 4], k, g4), add_to(out[j + 5], k, g5)
+            add_to(out[j + 6], k, g6), add_to(out[j + 7], k, g7)
 
 
 @inline

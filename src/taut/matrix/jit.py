@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numba import njit
 from numba.extending import overload, register_jitable
 
@@ -14,10 +13,6 @@ from numba.extending import overload, register_jitable
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 # Reference counting would cost more than a short row's arithmetic, and these functions allocate nothing.
 _INLINE_OPTIONS = {**OPTIONS, "forceinline": True, "_nrt": False}
-
-# glibc keeps freed memory for reuse only up to twice the largest block freed so far. Without this one, which
-# is never touched, a fit that is large enough for kernels spends a sixth of its time on fresh pages.
-np.empty(16 << 20, np.uint8)
 
 
 @cache

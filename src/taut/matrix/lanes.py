@@ -1,4 +1,4 @@
-"""Eight float64 at a time, for Numba. LLVM maps them onto whatever vector registers the machine has.
+"""Eight float64 or sixteen float32 at a time, for Numba. LLVM maps them onto the machine's registers.
 
 Left to itself it unrolls a row's loop so far that rows of a few dozen entries run mostly in the scalar
 remainder. Here the end of a row is masked off instead.
@@ -19,11 +19,14 @@ _FAST = ("reassoc", "contract", "nsz")
 
 
 class _Lanes(types.Type):
-    pass
+    def __init__(self, element: Any, count: int) -> None:
+        super().__init__(f"Lanes{count}")
+        self.vector = ir.VectorType(element, count)
 
 
-_lanes = _Lanes("Lanes")
-register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_lanes = _Lanes(ir.DoubleType(), LANES)
+_LANES_OF = {types.float64: _lanes, types.float32: _Lanes(ir.FloatType(), 2 * LANES)}
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
 def _call(builder: Any, name: str, returns: Any, arguments: list[Any], **options: Any) -> Any:
@@ -31,10 +34,10 @@ def _call(builder: Any, name: str, returns: Any, arguments: list[Any], **options
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments, **options)
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+def _repeat(builder: Any, value: Any, count: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
     first = builder.insert_element(empty, value, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(cgutils.int32_t, LANES), None))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(cgutils.int32_t, count), None))
 
 
 def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
@@ -90,6 +93,42 @@ def repeat(_context: Any, value: Any) -> Any:
     return _lanes(types.float64), lambda context, builder, signature, arguments: _repeat(
         builder, arguments[0]
     )
+
+
+@intrinsic
+def load_own(_context: Any, array: Any, start: Any) -> Any:
+    """A whole register of a contiguous array, in its own precision. The array must be long enough."""
+    kind = _LANES_OF[array.dtype]
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        return builder.load(builder.bitcast(first, kind.vector.as_pointer()), align=4)
+
+    return kind(array, types.int64), generate
+
+
+@intrinsic
+def repeat_own(_context: Any, value: Any) -> Any:
+    """`repeat`, in the value's own precision."""
+    kind = _LANES_OF[value]
+    return kind(value), lambda context, builder, _, arguments: _repeat(
+        builder, arguments[0], kind.vector.count
+    )
+
+
+@intrinsic
+def add_to(_context: Any, array: Any, start: Any, values: Any) -> Any:
+    """Add a whole register of either precision to a contiguous float64 array that is long enough."""
+    wide = ir.VectorType(ir.DoubleType(), values.vector.count)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        target = builder.bitcast(first, wide.as_pointer())
+        added = arguments[2] if values == _lanes else builder.fpext(arguments[2], wide)
+        builder.store(builder.fadd(builder.load(target, align=8), added), target, align=8)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, values), generate
 
 
 @intrinsic
@@ -160,10 +199,12 @@ def _define(instruction: str, *operators: Any) -> None:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return getattr(builder, instruction)(*arguments, flags=("contract",))
 
-        return _lanes(left, right), generate
+        return left(left, right), generate
 
     def choose(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+        return (
+            (lambda left, right: apply(left, right)) if left == right and isinstance(left, _Lanes) else None
+        )
 
     for function in operators:
         overload(function, jit_options={"forceinline": True}, strict=False)(choose)

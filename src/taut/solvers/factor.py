@@ -62,8 +62,10 @@ class Factor(NamedTuple):
 
 def _scaled(hessian: np.ndarray, scale: np.ndarray, dtype: Any) -> np.ndarray:
     """Only the upper triangle is sure to be filled."""
-    if len(scale) <= 2 * _PANEL:
-        return np.multiply(hessian * scale, scale[:, None], order="C")
+    if len(scale) <= _LARGEST_WHOLE:
+        scaled = np.multiply(hessian, scale, order="C")
+        scaled *= scale[:, None]
+        return scaled.astype(dtype, copy=False)
     scaled, rows = np.zeros(hessian.shape, dtype), 60_000 // len(scale) + 1
 
     def fill(first: int) -> None:
