@@ -15,6 +15,7 @@ from taut.solvers.small.vertex import find_vertex
 
 # Multiplications. Along a path, a dearer Hessian is better carried over, as the general route does.
 _CHEAP_HESSIAN = 1_000_000
+_MIDDLING_ROWS, _MIDDLING_ENTRIES = 15_000, 150_000
 
 
 def solve_small(
@@ -26,7 +27,7 @@ def solve_small(
         return None
     if effort.limit < 100 or (outputs > 1 and not problem.loss.joint):
         return None
-    narrow = few_entries and outputs * matrix.width <= LARGEST_ORDER
+    narrow = (few_entries or _is_middling(problem)) and outputs * matrix.width <= LARGEST_ORDER
     # An L1 penalty leaves about as many coefficients as there are rows, at most.
     if not (narrow or (problem.l1 is not None and problem.live_rows <= LARGEST_ORDER)):
         return None
@@ -41,3 +42,11 @@ def solve_small(
     if smooth and (found := Newton(design).minimise(start, tol)):
         return found
     return find_vertex(design) if narrow and term and term.high < math.inf else None
+
+
+def _is_middling(problem: Problem) -> bool:
+    """Whether a Hessian at every step still costs less than the general route's sampling and bookkeeping."""
+    matrix = problem.matrix
+    if problem.l1 is not None:
+        return problem.outputs == 1 and matrix.n_rows <= _MIDDLING_ROWS
+    return problem.outputs == 1 and matrix.entries <= _MIDDLING_ENTRIES and not problem.quadratic

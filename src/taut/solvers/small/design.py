@@ -20,7 +20,8 @@ class Design:
     def __init__(self, problem: Problem, effort: Effort) -> None:
         matrix, outputs = problem.matrix, problem.outputs
         self.problem, self.effort = problem, effort
-        self.columns = matrix.block(slice(0, matrix.n_rows)).features.T
+        self.block = matrix.block(slice(0, matrix.n_rows))
+        self.columns = self.block.features.T
         self.targets = problem.targets if outputs > 1 else problem.targets.astype(np.float64)
         self.weights = np.empty(matrix.n_rows)
         self.weights[:] = problem.unit if problem.weights is None else problem.unit * problem.weights

@@ -13,12 +13,15 @@ from taut.solvers.small.design import LARGEST_ORDER, Design
 from taut.solvers.small.signs import lasso_step
 
 _MOST_PASSES, _MOST_CUTS = 30, 6
-# Decrements, as shares of the objective, below which the Hessian is kept and a proof is tried.
-_SETTLED, _POLISHED = 1e-8, 1e-24
+# Decrements, as shares of the objective, below which a Hessian is kept, a dear one is, and a proof is tried.
+_SETTLED, _NEARLY_SETTLED, _POLISHED = 1e-8, 1e-5, 1e-24
 # Under an L1 penalty the Hessian may be singular, and still the minimiser is found along its flat directions.
 _DAMPING = 1e-13
 # Features that a step on a wide problem weighs, beyond those in use.
 _CANDIDATES = 25
+_BOLD_TURNS = 6
+# Past this many multiplications a Hessian is in float32, while its pivots keep this share of its diagonal.
+_DEAR_HESSIAN, _LEAST_PIVOT = 1_000_000, 1e-3
 
 
 class _Point(NamedTuple):
@@ -31,36 +34,54 @@ class _Point(NamedTuple):
     gradient: np.ndarray  # Of everything but the L1 penalty.
 
 
+class _Hessian(NamedTuple):
+    of_data: np.ndarray
+    curvatures: np.ndarray
+
+
 class _Progress(NamedTuple):
     problem: Problem
     point: _Point
+    hessian: _Hessian | None
 
 
 class Newton:
     def __init__(self, design: Design) -> None:
         self.design, self.problem = design, design.problem
         self._passes = self._cuts = 0
-        self._hessian: np.ndarray | None = None  # Without an L1 penalty, its Cholesky factor.
+        self._hessian: _Hessian | None = None
+        self._system: np.ndarray | None = None  # That with the L2 penalty; without an L1 penalty, its factor.
         self._wide = design.l1 is not None and (
             len(design.columns) > max(2 * _CANDIDATES, self.problem.live_rows)
             or len(design.l1) > LARGEST_ORDER
         )
+        dear = design.columns.size * len(design.columns) > _DEAR_HESSIAN
+        self._single = dear and self.problem.outputs == 1 and not self.problem.quadratic
+        self._settled = _NEARLY_SETTLED if dear else _SETTLED
 
     def minimise(self, start: Solution | None, tol: float) -> Solution | None:
         """`tol` matters only to a model that needs no proof."""
         design, term = self.design, term_of(self.problem.loss)
         point, gain, retried = self._first_point(start), float(start is None), False
+        gain_before = math.inf
         huber = term if term and term.high < math.inf else None
         # A logistic loss flattens as it falls, so whole steps fall short until the optimum is near.
         stretch = 1.5 if term is None and start is None else 1.0
         while self._passes < _MOST_PASSES:
             if huber and gain > 0.01:
                 self._bend(point, huber, min(gain, 1.0))
+            if (hessian := self._hessian) and self._passes:
+                settled = gain <= min(self._settled, 0.01 * gain_before)
+                if (point.curvatures != hessian.curvatures).any() if term else not settled:
+                    self._hessian = self._system = None
             if (step := self._aim(point)) is None:
                 return None
             slope = point.gradient if design.l1 is None else point.gradient + design.l1 * np.sign(point.theta)
             decrement = float(step.dot(slope))
-            gain = decrement / point.objective if 0.0 < point.objective < math.inf else math.nan
+            gain_before, gain = (
+                gain or math.inf,
+                decrement / point.objective if 0.0 < point.objective < math.inf else math.nan,
+            )
             # Huber's curvature ends at its width, and beyond that a decrement says nothing of the gain.
             scored = gain <= 0.1 * tol and not (huber and decrement > 0.1 * tol * huber.width)
             if gain <= _POLISHED if design.effort.proof else scored:
@@ -68,8 +89,6 @@ class Newton:
                 if found or retried:
                     return found
                 retried = True  # The gradient may lack a digit or two that the next step brings.
-            if gain > _SETTLED and not self.problem.quadratic:
-                self._hessian = None
             if math.isnan(gain) or not (moved := self._search(point, step, stretch if gain > 1e-3 else 1.0)):
                 return None
             if term is None and design.l1 is None and decrement > 0.0:
@@ -84,6 +103,7 @@ class Newton:
         if start is None:
             return self._evaluate(np.zeros(len(self.design.l2)))
         if isinstance(earlier := start.progress, _Progress) and self.problem.has_rows_of(earlier.problem):
+            self._hessian = earlier.hessian
             return self._penalised(*earlier.point[:5])
         return self._evaluate(start.theta.ravel())
 
@@ -129,18 +149,27 @@ class Newton:
     def _aim(self, point: _Point) -> np.ndarray | None:
         """What to take from θ."""
         design = self.design
-        if design.l1 is None:
-            if self._hessian is None:
-                hessian = self._hessian_on(design.columns, design.l2, point)
-                self._hessian, failed = lapack.dpotrf(hessian.T, lower=True, clean=False, overwrite_a=True)
-                if failed:
-                    return None
-            return lapack.dpotrs(self._hessian, point.gradient, lower=True)[0]
         if self._wide:
             return self._aim_on_few(point)
-        if self._hessian is None:
-            self._hessian = self._hessian_on(design.columns, design.l2, point)
-        return lasso_step(self._hessian, point.gradient, point.theta, design.l1)
+        if self._system is None and not self._prepare(point):
+            return None
+        if design.l1 is None:
+            return lapack.dpotrs(self._system, point.gradient, lower=True)[0]
+        return lasso_step(self._system, point.gradient, point.theta, design.l1, _BOLD_TURNS)  # type: ignore[arg-type]
+
+    def _prepare(self, point: _Point) -> bool:
+        """False if the system needs a factor and has none."""
+        design = self.design
+        self._hessian = self._hessian or _Hessian(self._hessian_on(design.columns, point), point.curvatures)
+        self._system = system = self._with_ridge(self._hessian.of_data.copy(), design.l2)
+        if design.l1 is not None and not self._single:
+            return True
+        factor, failed = lapack.dpotrf(system.T, lower=True, clean=False)
+        if self._single and (failed or not (factor.diagonal() ** 2 > _LEAST_PIVOT * system.diagonal()).all()):
+            self._single, self._hessian = False, None
+            return self._prepare(point)
+        self._system = factor if design.l1 is None else system
+        return not failed
 
     def _aim_on_few(self, point: _Point) -> np.ndarray | None:
         """On the features in use, and those that the gradient pulls hardest."""
@@ -155,7 +184,7 @@ class Newton:
             return None
         features = np.sort(pulls.argpartition(-count)[-count:])
         places = (features + width * np.arange(outputs)[:, None]).ravel()
-        hessian = self._hessian_on(design.columns[features], design.l2[places], point)
+        hessian = self._with_ridge(self._hessian_on(design.columns[features], point), design.l2[places])
         part = lasso_step(hessian, point.gradient[places], point.theta[places], design.l1[places])
         if part is None:
             return None
@@ -163,10 +192,15 @@ class Newton:
         step[places] = part
         return step
 
-    def _hessian_on(self, columns: np.ndarray, l2: np.ndarray, point: _Point) -> np.ndarray:
+    def _hessian_on(self, columns: np.ndarray, point: _Point) -> np.ndarray:
         design, problem = self.design, self.problem
         outputs, width = problem.outputs, len(columns)
-        if outputs == 1:
+        if self._single and columns is design.columns:
+            hessian = design.block.gram(point.curvatures[0] * design.weights, problem.scales)
+        elif outputs == 1 and columns.size * width > _DEAR_HESSIAN:
+            scaled = columns * np.sqrt(point.curvatures * design.weights)
+            hessian = scaled.dot(scaled.T)
+        elif outputs == 1:
             hessian = (columns * (point.curvatures * design.weights)).dot(columns.T)
         else:
             left, right = problem.loss.coupling(design.targets, point.slopes, point.curvatures)  # type: ignore[attr-defined]
@@ -181,8 +215,11 @@ class Newton:
             # Steps never move all intercepts together, so any curvature there will serve.
             if problem.matrix.intercept:
                 hessian[width - 1 :: width, width - 1 :: width] += hessian[-1, -1]
+        return hessian
+
+    def _with_ridge(self, hessian: np.ndarray, l2: np.ndarray) -> np.ndarray:
         diagonal = hessian.ravel()[:: len(hessian) + 1]
-        diagonal += l2 if design.l1 is None else l2 + _DAMPING * diagonal
+        diagonal += l2 if self.design.l1 is None else l2 + _DAMPING * diagonal
         return hessian
 
     def _conclude(self, point: _Point, step: np.ndarray) -> Solution | None:
@@ -191,6 +228,7 @@ class Newton:
         if design.effort.proof:
             found = design.proven(point.theta.reshape(shape), point.objective, point.data_term, point.slopes)
         if found is not None:
-            found.theta, found.progress = (point.theta - step).reshape(shape), _Progress(self.problem, point)
+            found.theta = (point.theta - step).reshape(shape)
+            found.progress = _Progress(self.problem, point, self._hessian)
             design.effort.spend(self.problem, max(self._passes, 1))
         return found

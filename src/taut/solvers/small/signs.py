@@ -7,22 +7,19 @@ _MOST_TURNS = 300
 
 
 def lasso_step(
-    hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray, l1: np.ndarray
+    hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray, l1: np.ndarray, bold_turns: int = 0
 ) -> np.ndarray | None:
     """What to take from θ.
 
     Each turn heads for the minimiser with the present signs, and drops the coefficients that first reach
     zero. On arrival all that want to move are let in. The value never rises, so signs do not recur.
+    The first `bold_turns` instead go all the way and change every wrong sign, which is quicker but may cycle.
     """
     x, slope, signs, arrived = theta.copy(), gradient, np.sign(theta), True
     bar = (1.0 + 1e-13) * l1
     for turn in range(_MOST_TURNS):
-        if arrived:
-            wanting = ((np.abs(slope) > bar) > (signs != 0.0)).nonzero()[0]
-            if len(wanting):
-                signs[wanting] = -np.sign(slope[wanting])
-            elif turn:
-                return theta - x
+        if arrived and not _admit(signs, slope, bar) and turn:
+            return theta - x
         used, pulls = signs.nonzero()[0], l1 * signs
         if not len(used):
             arrived = True
@@ -35,6 +32,10 @@ def lasso_step(
         crossing = ((now - step) * pulls[used] < 0.0).nonzero()[0]
         if arrived := not len(crossing):
             x[used] = now - step
+        elif turn < bold_turns:
+            x[used] = now - step
+            _admit(signs, gradient + hessian.dot(x - theta), bar)
+            x[used[crossing]] = signs[used[crossing]] = 0.0
         else:
             reach = now[crossing] / step[crossing]
             length = reach[reach.argmin()]
@@ -46,3 +47,11 @@ def lasso_step(
             x[dropped] = 0.0
         slope = gradient + hessian.dot(x - theta)
     return None
+
+
+def _admit(signs: np.ndarray, slope: np.ndarray, bar: np.ndarray) -> int:
+    """Give signs to the coefficients at zero that want to move, and count them."""
+    wanting = ((np.abs(slope) > bar) > (signs != 0.0)).nonzero()[0]
+    if len(wanting):
+        signs[wanting] = -np.sign(slope[wanting])
+    return len(wanting)
