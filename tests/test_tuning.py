@@ -125,3 +125,29 @@ def test_fold_models_are_finished_where_a_few_directions_outweigh_the_rest():
     assert tuned.cv_scores_ == pytest.approx(
         refitted_scores(estimator, X, y, np.ones(450), splitter), rel=0.02
     )
+
+
+def assert_chooses_as_a_long_grid_does(estimator, X, y):
+    alphas, chosen = estimator.fit(X, y).alphas_, estimator.alpha_
+    long = alphas[0] * (alphas[1] / alphas[0]) ** np.arange(50)
+    means = estimator.set_params(alpha=long).fit(X, y).cv_scores_.mean(axis=0)
+    assert means[np.abs(np.log(long / chosen)).argmin()] == pytest.approx(means.min(), rel=0.02)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("loss", REGRESSION)
+def test_the_automatic_grid_goes_on_while_a_small_error_still_falls(loss, l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 6)) + 1.5 * rng.normal(size=(150, 1))
+    y = X @ [1, -0.5, 0.02, 0, 0.01, 0] + 1e-4 * rng.normal(size=150)
+    assert_chooses_as_a_long_grid_does(estimator_for(loss, alpha="auto", l1_ratio=l1_ratio), X, y)
+
+
+@pytest.mark.parametrize("loss", [*REGRESSION, "logistic", "hinge", "squared_hinge"])
+def test_an_l1_grid_waits_for_a_small_column_that_matters(loss):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(80, 12))
+    y = X[:, 0] + 2 * X[:, -1] + 0.1 * rng.normal(size=80)
+    X[:, -1] /= 1000
+    estimator = estimator_for(loss, alpha="auto", l1_ratio=1.0)
+    assert_chooses_as_a_long_grid_does(estimator, X, y if loss in REGRESSION else y > 0)

@@ -14,11 +14,18 @@ _ROUNDING = 1e-10
 
 
 class Grid(NamedTuple):
-    """Alphas that fall from one that leaves almost no model. Below `floor` all columns are in play."""
+    """Alphas that fall from one that leaves almost no model. Below `floor` all columns are in play.
+
+    Above `gate` a strong column may yet enter, so no rise in the scores is final. Scores are `errors` if
+    a model can bring them close to perfect, and the last of the way still matters.
+    """
 
     top: float
     ratio: float
     floor: float
+    gate: float = math.inf
+    errors: bool = False
+    l1: bool = False
 
     @classmethod
     def for_task(cls, task: Task) -> "Grid":
@@ -42,7 +49,11 @@ class Grid(NamedTuple):
             strongest = pulls.max() if pulls.max() > _ROUNDING * spreads.max() else spreads.max()
             top = min(strongest / share, top / rest)
             floor = min(0.01 * spreads.min() / share, floor / rest)
-        return cls(float(top), max(10 ** (0.15 if share else 0.5), (top / floor) ** (1 / 30)), float(floor))
+        ratio = max(10 ** (0.15 if share else 0.5), (top / floor) ** (1 / 30))
+        # Fits down there would be slow on wide data, and under L2 the small sparse columns are only rare.
+        waits = problem.live_rows > len(means) and (share or not task.matrix.sparse)
+        gate = 30.0 * floor if waits else math.inf
+        return cls(float(top), ratio, float(floor), float(gate), task.classes is None, bool(share))
 
     def alphas(self, first: int, stop: int) -> list[float]:
         return [float(self.top / self.ratio**step) for step in range(first, min(stop, MOST_ALPHAS))]
@@ -50,12 +61,18 @@ class Grid(NamedTuple):
     def is_past_the_best(self, means: np.ndarray) -> bool:
         """Above the floor some columns are still held back, so a level stretch there may yet fall again."""
         best, scale, recent = int(np.argmin(means)), float(np.ptp(means)), means[-3:]
-        below_floor = self.top / self.ratio ** (len(means) - 1) <= self.floor
         if len(means) < 3 or len(means) >= MOST_ALPHAS:
             return len(means) >= MOST_ALPHAS
-        if best < len(means) - 2 and recent[-1] - means[best] > (0.001 if below_floor else 0.01) * scale:
-            return below_floor or (best > 0 and recent[0] <= recent[1] <= recent[2])
-        return below_floor and float(np.ptp(recent)) <= 1e-3 * scale
+        alpha, beyond = self.top / self.ratio ** (len(means) - 1), len(means) - 1 - best
+        rise = recent[-1] - means[best]
+        if alpha > self.floor:
+            steady = best > 0 and beyond >= 2 + self.l1 and recent[0] <= recent[1] <= recent[2]
+            return steady and rise > 0.01 * scale and alpha <= self.gate
+        if self.l1 and not scale:  # The model may still be empty, as a hinge's long is on uneven classes.
+            return alpha <= 1e-3 * self.floor
+        if self.errors:  # A perfect error is 0, and a perfect R² is scored as −1.
+            scale = min(scale, max(means[best] + (means[best] < 0.0), _ROUNDING * scale))
+        return (beyond >= 2 and rise > 1e-3 * scale) or float(np.ptp(recent)) <= 1e-3 * scale
 
 
 def _gradient_without_features(task: Task, problem: Problem, origin: Point) -> np.ndarray:

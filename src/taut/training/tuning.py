@@ -57,7 +57,7 @@ def tune(task: Task, fold_features: FoldFeatures | None = None) -> Tuning:
             task, scorer, _best_of_sample(task), lambda found: _usable(found)[..., 0].mean(axis=0)
         )
     elif isinstance(settings.alpha, str):
-        alphas, results = _search(scorer, Grid.for_task(task), widens_upwards=not settings.l1_ratio)
+        alphas, results = _search(scorer, Grid.for_task(task))
     else:
         alphas = sorted(set(map(float, settings.alpha)), reverse=True)
         results = scorer.results(alphas)
@@ -99,7 +99,7 @@ def _usable(results: np.ndarray) -> np.ndarray:
     return results if usable.all() else results[usable]
 
 
-def _search(scorer: Any, grid: Grid, widens_upwards: bool) -> tuple[list[float], np.ndarray]:
+def _search(scorer: Any, grid: Grid) -> tuple[list[float], np.ndarray]:
     """Go down the grid until the scores are past their best, and further up if the best is at the top."""
     count = scorer.scout(grid)
     alphas = grid.alphas(0, count)
@@ -108,12 +108,13 @@ def _search(scorer: Any, grid: Grid, widens_upwards: bool) -> tuple[list[float],
     def means() -> np.ndarray:
         return np.average(_usable(results)[..., 0], axis=0, weights=scorer.fold_weights)
 
-    while not grid.is_past_the_best(means()) and not (
-        count > _ROUND and 0 < np.argmin(means()) < len(alphas) - 1
+    # Under L1 the scores dip and recover as columns enter, so all folds must agree with the scouts.
+    while not grid.is_past_the_best(means()) and (
+        grid.l1 or count <= _ROUND or not 0 < np.argmin(means()) < len(alphas) - 1
     ):
         more = grid.alphas(len(alphas), len(alphas) + _ROUND)
         alphas, results = alphas + more, np.hstack([results, scorer.results(more)])
-    if widens_upwards and np.argmin(means()) == 0 and grid.floor < math.inf:
+    if not grid.l1 and np.argmin(means()) == 0 and grid.floor < math.inf:
         more = [1000.0 * grid.top, 100.0 * grid.top, 10.0 * grid.top]
         alphas, results = more + alphas, np.hstack([scorer.results(more), results])
     return alphas, results
