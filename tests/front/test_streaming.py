@@ -8,6 +8,7 @@ import pytest
 
 import taut
 from taut.report import prediction_frames
+from taut.study import preview
 from taut.study.scattered import division
 from taut.tables import Reading, census, home, scattered
 from taut.training import scattered as engine
@@ -354,6 +355,21 @@ def test_pieces_leave_room_for_products(tmp_path, monkeypatch):
         path := tmp_path / "n.pq"
     )
     assert taut.fit(path, "y", memory="6MB", alpha=1e-6, degree=2).test["r2"].value > 0.99
+
+
+@pytest.mark.parametrize("memory", [None, "4MB"])
+@pytest.mark.parametrize(("degree", "cells"), [(5, 10**8), (3, 10**7)])
+def test_too_high_a_degree_is_refused_before_the_rest_is_read(tmp_path, monkeypatch, memory, degree, cells):
+    monkeypatch.setattr(preview, "SMALL_BYTES", 0)
+    monkeypatch.setattr(home, "_LEAST_ROOM", 1)
+    monkeypatch.setattr("taut.study.features.MAX_PRODUCT_CELLS", cells)
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(10_000, 21))).rename({"column_0": "y"})
+    frame.write_csv(tmp_path / "1.csv")
+    frame.drop("column_1").write_csv(tmp_path / "2.csv")
+    with pytest.raises(taut.DataError, match="--degree would add"):
+        taut.fit(tmp_path, "y", degree=degree, memory=memory)
+    with pytest.raises(taut.DataError, match="do not all have column 'column_1'"):
+        taut.fit(tmp_path, "y", degree=degree, memory=memory, drop=frame.columns[4:])
 
 
 def test_libsvm_keeps_one_width(tmp_path):

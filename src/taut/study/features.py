@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 MAX_DEGREE, MAX_PRODUCTS, MAX_PRODUCT_CELLS = 10, 5_000, 100_000_000
 
 
+class TooManyTerms(DataError):
+    """The degree is past a limit."""
+
+
 @dataclass(frozen=True)
 class Features:
     """`scaled` says which features to standardise. `origin` is their part of the model's `Origin`.
@@ -108,12 +112,17 @@ class Features:
         )
 
     def with_degree(self, degree: int) -> "Features":
-        """With the products of up to `degree` numbers. A column of two values has no curve, and stays out."""
         if degree == 1:
             return self
+        polynomial = self.products(degree)
+        scaled = np.concatenate([self.scaled, np.ones(polynomial.width, dtype=bool)])
+        return replace(self, X=expanded(self.X, polynomial), scaled=scaled, polynomial=polynomial)
+
+    def products(self, degree: int) -> Polynomial:
+        """Those of up to `degree` numbers. A column of two values has no curve, and stays out."""
         spans = self.encoding.spans if self.encoding else None
         numbers = [s.start for e, s in spans if isinstance(e, Number)] if spans else range(self.X.shape[1])
-        _check_products(len(numbers), len(self.y))
+        check_products(len(numbers), len(self.y))
         values = dense_columns(self.X, numbers)
         varied = ((values > values.min(axis=0)) & (values < values.max(axis=0))).any(axis=0)
         if not varied.any():
@@ -121,9 +130,8 @@ class Features:
         # Rounded, so that the terms' names can give them exactly.
         centres = [round(float(x.mean()), 1 - int(np.floor(np.log10(x.std())))) for x in values.T[varied]]
         polynomial = Polynomial(degree=degree, features=np.array(numbers)[varied].tolist(), centres=centres)
-        _check_products(polynomial.width, len(self.y))
-        scaled = np.concatenate([self.scaled, np.ones(polynomial.width, dtype=bool)])
-        return replace(self, X=expanded(self.X, polynomial), scaled=scaled, polynomial=polynomial)
+        check_products(polynomial.width, len(self.y))
+        return polynomial
 
     @property
     def by_fold(self) -> Callable[[np.ndarray], Any] | None:
@@ -204,10 +212,10 @@ def _stacked(how: str, first: Any, second: Any) -> Any:
     return getattr(sparse, how)([sparse.csr_array(first), sparse.csr_array(second)], format="csr")
 
 
-def _check_products(count: int, n_rows: int) -> None:
+def check_products(count: int, n_rows: int) -> None:
     if count > MAX_PRODUCTS or count * n_rows > MAX_PRODUCT_CELLS:
-        raise DataError(
-            f"--degree would add at least {count:,} terms to {n_rows:,} rows. The limits are "
+        raise TooManyTerms(
+            f"--degree would add at least {count:,} terms to {n_rows:,} rows or more. The limits are "
             f"{MAX_PRODUCTS:,} terms and {MAX_PRODUCT_CELLS:,} terms × rows. Lower it, or drop columns."
         )
 

@@ -87,6 +87,10 @@ def fit(
     with parts.working():
         # Split.
         progress("Reading")
+        if isinstance(degree, int) and degree > 1:
+            from taut.study.preview import refuse_degree
+
+            refuse_degree(parts, data, target, task, degree)
         task = parts.read(data, target, task, tested=test is None)
         if nested is None:
             nested = test is None and validation is None and parts.is_small

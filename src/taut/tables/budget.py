@@ -34,7 +34,7 @@ def streaming_budget(sources: Sequence[Any], memory: Any, scheduler: Any) -> int
     if not is_path(sources[0]):  # It is in memory already.
         return None
     piped = memory is not None and any(is_path(source) and source == "-" for source in sources)
-    return budget if piped or _exceeds(sources, budget) else None
+    return budget if piped or exceeds(sources, budget) else None
 
 
 def _any_from_dask(sources: Sequence[Any]) -> bool:
@@ -69,7 +69,7 @@ def machine_memory() -> int:
     return min([total, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
-def _exceeds(sources: Sequence[Any], budget: int) -> bool:
+def exceeds(sources: Sequence[Any], budget: int) -> bool:
     """Whether a study that read these files whole would take more than the budget."""
     sizes = {path: os.path.getsize(path) for data in sources for path in expand_paths(data)}
     paths = [path for path, size in sizes.items() if size and os.path.isfile(path)]

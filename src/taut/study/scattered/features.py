@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from taut.encoding import Encoding, Number, PartTally
-from taut.errors import DataError
 from taut.evaluation import feature_spread, hash_rows
 from taut.evaluation.leaks import places_among
 from taut.evaluation.results import baseline_quantile
 from taut.partitions import Partitions
 from taut.study.examples import Examples
-from taut.study.features import Features, expanded, learn_features
+from taut.study.features import Features, TooManyTerms, expanded, learn_features
 from taut.study.scattered.division import Division
 from taut.study.scattered.examples import ScatteredExamples
 from taut.tables import Reading, Table
@@ -104,13 +103,18 @@ class ScatteredFeatures(Features):
         if (polynomial := curved.polynomial) is None:
             return self
         longest = self.parts.fold(lambda _, rows: np.count_nonzero(rows.weights), max)
-        if polynomial.width > (most := _PRODUCT_ROOMS * self.parts.room // (8 * longest)):
-            raise DataError(
-                f"--degree would add {polynomial.width:,} terms, and streamed in partitions of {longest:,} "
-                f"rows the limit is {most:,}. Lower it, or drop columns."
-            )
+        check_room(polynomial.width, longest, self.parts.room)
         parts = self.parts.kept(lambda _, rows: (rows := live(rows))._replace(X=expanded(rows.X, polynomial)))
         return replace(curved, parts=parts, deviations=None)
+
+
+def check_room(width: int, n_rows: int, room: int) -> None:
+    """For the products of one partition."""
+    if 8 * width * n_rows > _PRODUCT_ROOMS * room:
+        raise TooManyTerms(
+            f"--degree would add {width:,} terms, and streamed in partitions of {n_rows:,} rows or more "
+            f"the limit is {_PRODUCT_ROOMS * room // (8 * n_rows):,}. Lower it, or drop columns."
+        )
 
 
 def learn_scattered_features(
