@@ -18,8 +18,10 @@ from taut.solvers.kinked import solve_kinked
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
 from taut.solvers.moments import solve_from_moments
 from taut.solvers.overlap import refuse_overlap
+from taut.solvers.pivoting import solve_by_pivoting
 from taut.solvers.small import solve_small
 from taut.solvers.smooth import TooSharp, solve_smooth
+from taut.solvers.strong import is_strongly_held, solve_strongly_held
 from taut.solvers.systems import LARGEST_ORDER, suits_rows, system_cost
 from taut.solvers.trimmed import (
     Remaining,
@@ -69,6 +71,11 @@ def solve(
             return found
         start = Solution(found.theta, math.inf)
 
+    if start is None and not polish and is_strongly_held(problem):
+        found = solve_strongly_held(problem, tol, effort)
+        if found.gap <= tol:
+            return found
+
     epochs = _dual_epochs(problem, start, shape, polish)
     if epochs:
         found = _ascend(problem, start, tol, effort, epochs)
@@ -76,9 +83,13 @@ def solve(
             return found
         start = Solution(found.theta, problem.evaluate(problem.zeros()).objective)
 
+    pivots = not polish and shape.suits_pivoting(problem)
+    if (pivots or shape.suits_row_span(problem)) and problem.live_rows < problem.matrix.n_rows:
+        return without_removed_rows(problem, start, partial(again, polish=polish))
+    single = shape.wide and problem.matrix.compiled and not problem.matrix.sparse
+    if pivots and (found := solve_by_pivoting(problem, start, tol, effort, single)):
+        return found
     if shape.suits_row_span(problem):
-        if problem.live_rows < problem.matrix.n_rows:
-            return without_removed_rows(problem, start, partial(again, polish=polish))
         effort.spend(problem)
         return solve_on_row_span(problem, start, solve_reduced, tol, polish, effort.proof)
 
@@ -132,6 +143,19 @@ class _Shape(NamedTuple):
     @property
     def factorable(self) -> bool:
         return self.order**2 <= LARGEST_HESSIAN
+
+    def suits_pivoting(self, problem: Problem) -> bool:
+        import os
+        term, matrix = term_of(problem.loss), problem.matrix
+        if os.environ.get("NP") or term is None or problem.quadratic or problem.outputs > 1 or problem.has_free_features:
+            return False
+        if problem.l1 is not None or problem.tilt is not None or problem.scattered or is_hard(problem):
+            return False
+        if problem.live_rows > float(os.environ.get("RA",1.7)) * matrix.width or problem.live_rows**2 > LARGEST_HESSIAN:
+            return False
+        if self.kinked or self.suits_row_span(problem):
+            return True
+        return not matrix.sparse and problem.loss.stiffness * problem.reach > 50.0
 
     def suits_row_span(self, problem: Problem) -> bool:
         pays = self.kinked or not problem.matrix.sparse or self.order <= 500

@@ -1,7 +1,7 @@
 """What a solver is asked for, and what it returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,8 @@ class Solution:
     multipliers: np.ndarray | None = None  # The dual point of a loss with a kink, outputs × rows.
     metric: Any = None  # Curvature that a similar problem can start with.
     progress: Any = None  # A solver's state, from which it can go on under another penalty on the same rows.
+    # Of each term at θ, if the solver has them. `replace` drops them, since it may change θ.
+    errors: np.ndarray | None = field(default=None, init=False)
 
     @property
     def gap(self) -> float:

@@ -23,8 +23,9 @@ def with_merged_columns(problem: Problem, start: Solution | None, solve: Solve) 
         features, intercept = np.hsplit(solution.theta, [by.shape[1]])
         # On a path, the other alphas may have a penalty that this one lacks, and so other columns.
         metric = solution.metric if problem.l2[0] else None
-        theta = np.hstack([(by @ features.T).T.reshape(len(features), -1), intercept])
-        return replace(solution, theta=theta, metric=metric)
+        theta = (by @ features.T).T.reshape(len(features), -1)
+        theta = np.hstack([theta, intercept]) if intercept.size else np.ascontiguousarray(theta)
+        return _with_same_scores(solution, theta=theta, metric=metric)
 
     narrow = problem.take_columns(columns, matrix)[0]
     return turned(solve(narrow, start and turned(start, basis.T)), basis)
@@ -35,7 +36,13 @@ def without_empty_columns(problem: Problem, start: Solution | None, solve: Solve
     found = solve(narrow, start and replace(start, theta=start.theta[:, columns]))
     theta = problem.zeros()
     theta[:, columns] = found.theta
-    return replace(found, theta=theta)
+    return _with_same_scores(found, theta=theta)
+
+
+def _with_same_scores(solution: Solution, **changes: Any) -> Solution:
+    changed = replace(solution, **changes)
+    changed.errors = solution.errors
+    return changed
 
 
 class Remaining(NamedTuple):

@@ -30,7 +30,7 @@ def settle_margins(fit: Fit) -> Support | None:
 
     def settle(index: int) -> tuple[np.ndarray, np.ndarray] | None:
         problem, solution = parts[index](fit.alpha), fit.solutions[index]
-        errors = errors_at(problem, solution.theta)
+        errors = errors_at(problem, solution.theta) if solution.errors is None else solution.errors
         if fit.task.settings.loss == "hinge" and problem.matrix.intercept and problem.outputs == 1:
             fit.solutions[index], errors = _at_midpoint(problem, solution, errors)
         if fit.task.multiclass == "ovo":

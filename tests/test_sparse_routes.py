@@ -1,0 +1,50 @@
+"""The routes that only large sparse inputs take, on inputs small enough for CVXPY."""
+
+import numpy as np
+import pytest
+from reference import REGRESSION, objective, optimum
+from scipy import sparse
+
+import taut
+
+
+@pytest.fixture(autouse=True)
+def always_compiled(monkeypatch):
+    monkeypatch.setattr("taut.matrix.COMPILED_ENTRIES", 0)
+
+
+def documents(loss, shape=(330, 450), classes=2, **options):
+    """An estimator, rows of about unit length, targets with unequal classes, and weights with some zeros."""
+    rng = np.random.default_rng(0)
+    X = 0.4 * sparse.random_array(shape, density=15 / shape[1], format="csr", rng=rng)
+    y = X @ rng.normal(size=shape[1]) + 0.3 * rng.normal(size=shape[0]) + 0.5
+    weights = rng.integers(4, size=shape[0]).astype(float)
+    if loss in REGRESSION:
+        return taut.LinearRegressor(loss, **options), X, y, weights
+    edges = np.quantile(y, np.linspace(0, 1, classes + 1)[1:-1] ** 1.5)
+    return taut.LinearClassifier(loss, **options), X, np.digitize(y, edges), weights
+
+
+def assert_truly_certified(estimator, X, y, weights):
+    certificate, least = estimator.fit(X, y, weights).certificate_, optimum(estimator, X, y, weights)
+    assert certificate.converged
+    assert certificate.objective == pytest.approx(objective(estimator, X, y, weights), rel=1e-12)
+    assert certificate.objective * (1 - certificate.gap) <= least * (1 + 1e-12)
+    assert certificate.objective == pytest.approx(least, rel=2 * estimator.tol + 1e-8)
+
+
+@pytest.mark.parametrize(("alpha", "intercept"), [(10.0, True), (1.0, True), (2.0, False)])
+@pytest.mark.parametrize("loss", ["squared", "huber", "logistic", "squared_hinge"])
+def test_a_strong_penalty_takes_few_passes(loss, alpha, intercept):
+    estimator, *data = documents(loss, alpha=alpha, fit_intercept=intercept)
+    assert_truly_certified(estimator, *data)
+    assert estimator.n_passes_ <= 3
+
+
+@pytest.mark.parametrize(("alpha", "intercept"), [(1.0, False), (3e-3, False), (3e-4, False), (3e-4, True)])
+def test_a_hinge_reports_the_slack_and_the_support_of_its_coefficients(alpha, intercept):
+    estimator, X, y, weights = documents("hinge", alpha=alpha, fit_intercept=intercept)
+    assert_truly_certified(estimator, X, y, weights)
+    slack = np.maximum(1 - (2 * y - 1) * estimator.decision_function(X), 0)
+    np.testing.assert_allclose(estimator.slack_, slack, atol=1e-12)
+    np.testing.assert_allclose(estimator.dual_coef_ @ estimator.support_vectors_, estimator.coef_, atol=5e-3)
