@@ -5,14 +5,14 @@ a further penalty about a centre, which follows it after each epoch and so in th
 """
 
 import math
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower_bound
-from taut.objective.kinks import measure
+from taut.objective.kinks import assess, errors_at, measure
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
 from taut.solvers.dual_steps import ROW, State, ascend_blocks, ascend_rows, shuffle_urgent, step_rule
@@ -51,7 +51,11 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
     bar = goal = tol if effort.proof else max(tol, ROUGH_GAP * min(10 * state.theta.size / live, 1.0))
     while True:
         awake = shuffle_urgent(rows, least, len(history), order)
-        _epoch(problem, state, order[:awake], min(len(history) / _CAUTIOUS_EPOCHS, 1.0))
+        boldness, mean_gap = (
+            min(len(history) / _CAUTIOUS_EPOCHS, 1.0),
+            falls[-1] / live if falls else math.inf,
+        )
+        _epoch(problem, state, order[:awake], boldness, mean_gap)
         effort.spend(problem, awake / live + _OVERHEAD)
         spent += awake / live + _OVERHEAD
         theta, gap = state.theta[: problem.matrix.width].T, float(rows["gap"].sum())
@@ -72,7 +76,8 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
         if (expected <= bar and fresh) or overdue or last:
             best = _better(best, _certify(problem, state, theta.copy()))
             if best.gap <= tol or last:
-                return replace(best, progress=progress)
+                best.progress = progress
+                return best
             bar, certified_at = 0.7 * expected * max(tol / best.gap, 0.1), spent
         centre[tied] += drift
         state.theta[tied] += ties * drift
@@ -134,13 +139,11 @@ def _too_slow(gaps: list[float], share: float, spent: float, tol: float, epochs:
     return 0.5 * spent * math.log(share / max(tol, 1e-15)) > 2.0 * fall * epochs + 1e-9
 
 
-def _epoch(problem: Problem, state: State, order: np.ndarray, boldness: float) -> None:
+def _epoch(problem: Problem, state: State, order: np.ndarray, boldness: float, mean_gap: float) -> None:
     visit = ascend_blocks
     if problem.outputs == 1:
-        visit, state = (
-            ascend_rows,
-            state._replace(theta=state.theta.ravel(), multipliers=state.multipliers.ravel()),
-        )
+        visit = partial(ascend_rows, mean_gap=mean_gap)
+        state = state._replace(theta=state.theta.ravel(), multipliers=state.multipliers.ravel())
     storage, rule = problem.matrix.by_rows(), step_rule(problem.loss)
     chunk = problem.matrix.sweep_rows() // problem.outputs + 1
     for first in range(0, len(order), chunk):
@@ -196,11 +199,15 @@ def _initial_state(problem: Problem) -> State:
 
 def _certify(problem: Problem, state: State, theta: np.ndarray) -> Solution:
     multipliers = state.multipliers.T.copy()
-    point = measure(problem, theta)
+    errors = errors_at(problem, theta) if problem.matrix.sparse and term_of(problem.loss) else None
+    point = measure(problem, theta) if errors is None else assess(problem, theta, errors)
     lower = lower_bound(problem, dual_plane(problem, theta, held(multipliers)))
-    return Solution(point.theta, point.objective, allowing_for_rounding(problem, point, lower), multipliers)
+    found = Solution(point.theta, point.objective, allowing_for_rounding(problem, point, lower), multipliers)
+    found.errors = errors if point.theta is theta else None
+    return found
 
 
 def _better(old: Solution, new: Solution) -> Solution:
     best = old if old.objective < new.objective else new
-    return Solution(best.theta, best.objective, max(old.lower, new.lower), new.multipliers)
+    best.lower, best.multipliers = max(old.lower, new.lower), new.multipliers
+    return best

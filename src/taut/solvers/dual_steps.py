@@ -2,7 +2,8 @@
 
 A step moves one row's multipliers u to raise u·z − conjugate(u) − q‖u − u₀‖²/2, where q is how far a unit of
 u moves the row's own scores. It also returns the row's loss and about its share of the duality gap.
-A `push` moves u₀, which gives a piecewise loss momentum.
+A `push` moves u₀, which gives a piecewise loss momentum. With one output a step last returns the row's
+room: how far a bound holds it back, measured as a gap is.
 """
 
 import math
@@ -23,6 +24,8 @@ _LOOK_AHEAD = 6
 # to converge while the momentum is below (1 − overshoot)/2.
 _OVERSHOOT, _MOMENTUM = 0.25, 0.17
 _FADE = 0.3  # What a visit then leaves of a row's earlier urgency.
+# In mean gaps: the room with which a row sleeps until all are visited, and its urgency if it then has less.
+_FAR, _WOKEN = 10.0, 0.2
 
 # All that a visit needs of a row but its entries and multipliers, side by side for the cache's sake.
 ROW = np.dtype(
@@ -42,24 +45,25 @@ ROW = np.dtype(
 class _PiecewiseStep(NamedTuple):
     loss: Piecewise
 
-    def step(self, y: float, z: float, u: float, q: float, push: float) -> tuple[float, float, float]:
+    def step(self, y: float, z: float, u: float, q: float, push: float) -> tuple[float, float, float, float]:
         loss = self.loss
         sign = -y if loss.margin else 1.0
         error, held = sign * (z - y), sign * u
-        moved = min(max((error + q * (held + sign * push)) / (q + loss.width), loss.low), loss.high)
+        wanted = (error + q * (held + sign * push)) / (q + loss.width)
+        moved = min(max(wanted, loss.low), loss.high)
         value, gap = _value_and_gap(loss, error, held, max(abs(held), abs(moved)))
-        return sign * moved - u, value, gap
+        return sign * moved - u, value, gap, 0.5 * (q + loss.width) * (wanted - moved) ** 2
 
 
 class _LogisticStep(NamedTuple):
     loss: Logistic
 
-    def step(self, y: float, z: float, u: float, q: float, push: float) -> tuple[float, float, float]:
+    def step(self, y: float, z: float, u: float, q: float, push: float) -> tuple[float, float, float, float]:
         value, slope, curvature = evaluate(self.loss, y, z)
         # The largest curvature between u and the derivative makes the step safe without an inner search.
         crosses = (abs(u) - 0.5) * (abs(slope) - 0.5) < 0.0
         bend = 0.25 if crosses else max(curvature, abs(u) * (1.0 - abs(u)), 1e-300)
-        return (slope - u) / (1.0 + q * bend), value, 0.5 * (slope - u) ** 2 / bend
+        return (slope - u) / (1.0 + q * bend), value, 0.5 * (slope - u) ** 2 / bend, 0.0
 
 
 class _SoftmaxStep(NamedTuple):
@@ -183,7 +187,9 @@ def _record(row: Any, value: float, gap: float, boldness: float) -> None:
 
 
 @lean_kernel
-def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray, boldness: float) -> None:
+def ascend_rows(
+    storage: Any, rule: Any, state: State, order: np.ndarray, boldness: float, mean_gap: float
+) -> None:
     """Visit rows that have one output, with θ and u flat."""
     w, u, leeway = state.theta, state.multipliers, state.leeway
     for turn in range(len(order)):
@@ -191,8 +197,9 @@ def ascend_rows(storage: Any, rule: Any, state: State, order: np.ndarray, boldne
         row, weight = state.rows[i], state.rows[i].weight
         _look_ahead(storage, state, order, turn)
         score, q = dot_row(storage, i, w) + w[-1], _stiffness(row, leeway[-1], boldness)
-        change, value, gap = step(rule, row.target, score, u[i], q, _MOMENTUM * boldness * row.change)
+        change, value, gap, room = step(rule, row.target, score, u[i], q, _MOMENTUM * boldness * row.change)
         _record(row, value, gap, boldness)
+        row.urgency = row.gap if weight * room > _FAR * mean_gap else row.urgency or _WOKEN * mean_gap
         row.change = change
         if change == 0.0:
             continue
