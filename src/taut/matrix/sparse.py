@@ -170,13 +170,14 @@ class Sparse(Matrix):
         """Geometric means. A column that is not met may be far larger than the rest, within limits."""
         step = self.entries // 20_000 + 1
         part = self.values[np.arange(0, self.n_rows, step) if rows is None else rows[::step]]
-        columns, logs = (
-            part.indices[part.data != 0.0],
-            np.log(np.abs(part.data[part.data != 0.0]), dtype=np.float64),
-        )
-        met, places, counts = np.unique(columns, return_inverse=True, return_counts=True)
+        part.eliminate_zeros()
+        columns, logs = part.indices.astype(np.intp), np.log(np.abs(part.data), dtype=np.float64)
+        # Each column is known by one of its entries, which spares a sort.
+        stand_ins = np.empty(self.n_columns, np.intp)
+        stand_ins[columns] = np.arange(len(columns))
+        places = stand_ins[columns]
         sizes = np.full(self.width, 1e4 * np.exp(logs.mean()) if len(logs) else np.inf)
-        sizes[met] = np.exp(np.bincount(places, logs) / counts)
+        sizes[columns] = np.exp(np.bincount(places, logs)[places] / np.bincount(places)[places])
         sizes[self.n_columns :] = 1.0
         return sizes
 

@@ -8,8 +8,8 @@ from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.problem import Point, Problem
 from taut.solvers.lasso_steps import Coordinates, Rows, add_scores, measure_columns, sweep_columns
 
-_SHUFFLED_SWEEPS = 24
-_LONGEST_WAIT, _FADE, _URGENT = 32, 0.02, 1.0
+_SHUFFLED_SWEEPS = 3
+_LONGEST_WAIT, _FADE, _URGENT = 32, 0.1, 1.0
 
 
 def minimise_on_columns(
