@@ -26,6 +26,7 @@ _LONGEST_WAIT = 32  # Epochs between visits to a row.
 _URGENT = 2.0  # The multiple of the mean gap that earns a row a visit in every epoch.
 _CAUTIOUS_EPOCHS = 8  # Steps grow bolder over these, since overshooting would only slow an easy problem.
 _QUICK = 0.15  # While an epoch leaves less than this of the gap, no row is passed over.
+_FAIR_TRIAL = 0.04  # Of the epochs allowed.
 _OVERHEAD = 0.02  # Of an epoch, however few rows are awake.
 
 
@@ -133,7 +134,8 @@ def _too_slow(gaps: list[float], share: float, spent: float, tol: float, epochs:
     count = len(gaps)
     if spent >= epochs or not math.isfinite(share):
         return True
-    if count % 16 or not share > 0.0 or epochs == math.inf:
+    # The gaps of rows that wait are out of date, so an early pace is not to be believed.
+    if count % 16 or not share > 0.0 or spent < _FAIR_TRIAL * epochs:
         return False
     fall = math.log(max(gaps[count // 2 - 1] / gaps[-1], 1.0))
     return 0.5 * spent * math.log(share / max(tol, 1e-15)) > 2.0 * fall * epochs + 1e-9
