@@ -93,7 +93,7 @@ def solve(
         effort.spend(problem)
         return solve_on_row_span(problem, start, solve_reduced, tol, polish, effort.proof)
 
-    if not shape.kinked:
+    if not (shape.kinked or pivots):  # Where pivoting fails, descent would crawl.
         try:
             give_up = shape.factorable and _suits_interior_point(problem)
             return solve_smooth(problem, start, tol, effort, polish, give_up)
@@ -145,13 +145,14 @@ class _Shape(NamedTuple):
         return self.order**2 <= LARGEST_HESSIAN
 
     def suits_pivoting(self, problem: Problem) -> bool:
-        import os
         term, matrix = term_of(problem.loss), problem.matrix
-        if os.environ.get("NP") or term is None or problem.quadratic or problem.outputs > 1 or problem.has_free_features:
+        if term is None or problem.quadratic or problem.outputs > 1 or problem.has_free_features:
             return False
         if problem.l1 is not None or problem.tilt is not None or problem.scattered or is_hard(problem):
             return False
-        if problem.live_rows > float(os.environ.get("RA",1.7)) * matrix.width or problem.live_rows**2 > LARGEST_HESSIAN:
+        # With more rows it tends to cycle, soonest where the multipliers have two bounds to jump between.
+        most = (1.0 if self.kinked and term.low < 0.0 else 1.8) * matrix.width
+        if problem.live_rows > min(most, math.isqrt(LARGEST_HESSIAN)):
             return False
         if self.kinked or self.suits_row_span(problem):
             return True
@@ -195,7 +196,8 @@ def _interior_point_in_passes(problem: Problem, order: int) -> float:
 def _epochs_on_dense_rows(problem: Problem, shape: _Shape) -> float:
     matrix, rows = problem.matrix, problem.live_rows
     if rows <= matrix.width and matrix.compiled and not problem.quadratic:
-        epochs = rows / (50 if shape.wide else 4)  # The span of the rows is quickly found.
+        # The span of the rows is quickly found, and so are a piecewise loss's multipliers.
+        epochs = rows / (50 if shape.wide else 20 if shape.suits_pivoting(problem) else 4)
         return epochs if epochs > 40 else 0
     if not shape.kinked:
         return 0
