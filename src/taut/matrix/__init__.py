@@ -28,7 +28,7 @@ def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None, output
         return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= COMPILED_ENTRIES)
     X = _readable(X)
     shift = np.zeros(X.shape[1]) if probe_rows is None else far_centres(X[probe_rows], spreads=2.0)
-    return (Dense if X.size * outputs >= COMPILED_ENTRIES else SmallDense)(X, shift, intercept)
+    return (Dense if X.size * outputs >= COMPILED_ENTRIES else SmallDense.of)(X, shift, intercept)
 
 
 def as_part(X: Any, shift: np.ndarray, intercept: bool) -> Matrix:

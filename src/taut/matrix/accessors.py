@@ -64,11 +64,15 @@ class DenseRows(NamedTuple):
             store(g, j, load(g, j) + even + odd)
 
     def add_squares(self, start: int, s: np.ndarray, out: np.ndarray) -> None:
-        for i in range(len(s)):
-            row, weight = self.values[uint64(start + i)], s[i]
-            for j in range(len(row)):
-                value = row[j] - self.shift[j]
-                out[j] += weight * value * value
+        for i in range(0, len(s), 2):
+            other = min(i + 1, len(s) - 1)
+            x0, x1 = self.values[uint64(start + i)], self.values[uint64(start + other)]
+            s0, s1 = repeat(s[i]), repeat(s[other] * (other - i))
+            for j in range(0, len(x0), LANES):
+                prefetch(x0, _AHEAD + 2 * j), prefetch(x0, _AHEAD + 2 * j + LANES)
+                centre = load(self.shift, j)
+                a, b = load(x0, j) - centre, load(x1, j) - centre
+                store(out, j, load(out, j) + s0 * a * a + s1 * b * b)
 
     def dot_row(self, i: int, w: np.ndarray) -> float:
         row, score = self.values[uint64(i)], repeat(0.0)

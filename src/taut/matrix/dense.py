@@ -18,18 +18,22 @@ _DOUBLE_SMALL, _DOUBLE_ROWS, _DOUBLE_COLUMNS = 24, 48, 110
 class SmallDense(Matrix):
     """X that fits in cache. One shifted copy, ones included, makes every product a single call."""
 
-    def __init__(self, values: np.ndarray, shift: np.ndarray, intercept: bool) -> None:
-        super().__init__(values.shape, shift, intercept, compiled=False)
-        self._values = values
+    def __init__(self, columns: np.ndarray, shift: np.ndarray, intercept: bool) -> None:
+        """`columns` is Aᵀ."""
+        super().__init__((columns.shape[1], len(shift)), shift, intercept, compiled=False)
         self.gram_is_double = self.n_columns <= _DOUBLE_SMALL
-        transposed = np.empty((self.width, self.n_rows))
-        np.subtract(values.T, shift[:, None], out=transposed[: self.n_columns])
-        transposed[self.n_columns :] = 1.0
-        self._design = transposed.T
-        self._whole = _SmallBlock(slice(0, self.n_rows), self._design, ones=False)
+        self._columns = columns
+        self._whole = _SmallBlock(slice(0, self.n_rows), columns.T, ones=False)
+
+    @classmethod
+    def of(cls, values: np.ndarray, shift: np.ndarray, intercept: bool) -> "SmallDense":
+        columns = np.empty((len(shift) + intercept, len(values)))
+        np.subtract(values.T, shift[:, None], out=columns[: len(shift)])
+        columns[len(shift) :] = 1.0
+        return cls(columns, shift, intercept)
 
     def block(self, rows: slice) -> Block:
-        return self._whole if rows == self._whole.rows else Block(rows, self._design[rows], ones=False)
+        return self._whole if rows == self._whole.rows else Block(rows, self._columns.T[rows], ones=False)
 
     def fold(self, task: Callable[[Block], Any], combine: Callable[[Any, Any], Any], block_rows: int) -> Any:
         stop_if_cancelled()
@@ -37,22 +41,30 @@ class SmallDense(Matrix):
 
     @cached_property
     def scales(self) -> np.ndarray:
-        return np.sqrt(np.einsum("ij,ij->j", self._design, self._design) / self.n_rows)
+        return np.sqrt(np.einsum("ij,ij->i", self._columns, self._columns) / self.n_rows)
 
     def take(self, rows: np.ndarray) -> Matrix:
-        return SmallDense(self._values[rows], self.shift, self.intercept)
+        return SmallDense(self._columns.take(rows, axis=1), self.shift, self.intercept)
 
     def followed_by(self, others: Sequence[Any]) -> Matrix:
-        return SmallDense(np.concatenate([m._values for m in (self, *others)]), self.shift, self.intercept)
+        return SmallDense(np.hstack([m._columns for m in (self, *others)]), self.shift, self.intercept)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
-        return SmallDense(self._values[:, columns], self.shift[columns], self.intercept)
+        kept = np.append(columns, self.n_columns) if self.intercept else columns
+        return SmallDense(self._columns[kept], self.shift[columns], self.intercept)
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
-        return _as_rows(self._design.T), columns
+        return _as_rows(self._columns), columns
 
     def by_rows(self) -> Any:
-        return Dense(self._values, self.shift, self.intercept).by_rows()
+        return self._storage
+
+    @cached_property
+    def _storage(self) -> Any:
+        return _as_rows(self._columns[: self.n_columns].T)
+
+    def gram_cost(self) -> float:
+        return self.n_rows * (self.width**2 / (60 if self.gram_is_double else 130) + 0.6 * self.width + 5)
 
 
 class _SmallBlock(Block):

@@ -70,6 +70,21 @@ def tangent_plane(problem: Problem, point: Point) -> Plane:
     return Plane(theta, point.objective - problem.penalty(theta), point.gradient - problem.l2 * theta, noise)
 
 
+def levelled(problem: Problem, plane: Plane, other: Point) -> Plane:
+    """For one output, the mixture of `plane` and the tangent at `other` that has no slope in the intercept.
+
+    Any mixture lies below the data term, and this one takes no pass. Their slopes must differ in sign.
+    """
+    slope = other.gradient - problem.l2 * other.theta
+    own, theirs = plane.slope[0, -1], slope[0, -1]
+    height = other.objective - problem.penalty(other.theta) + float(np.vdot(slope, plane.theta - other.theta))
+    share = own / (own - theirs) if own * theirs < 0.0 else 0.0
+    return plane._replace(
+        height=plane.height + share * (height - plane.height),
+        slope=plane.slope + share * (slope - plane.slope),
+    )
+
+
 def held(multipliers: np.ndarray) -> Multipliers:
     """Multipliers that a solver holds for all rows."""
     return lambda part, block: multipliers[:, block.rows]

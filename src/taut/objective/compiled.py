@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from taut.matrix.accessors import copy_row, fetch, pull, scores
+from taut.matrix.accessors import add_squares, copy_row, fetch, pull, scores
 from taut.matrix.grams import add_products, padded
 from taut.matrix.jit import kernel, method
 from taut.matrix.lanes import LANES, larger, largest, load, polynomial, repeat, store, total
@@ -56,10 +56,11 @@ def sweep(
     weights: np.ndarray,
     theta: np.ndarray,
     tile: int,
+    squares: np.ndarray,
 ) -> tuple[float, np.ndarray, float, float]:
     """Over the rows from `start`: Σ s·loss, its gradient in θ, Σ s·curvature and Σ s·derivative².
 
-    The last of θ is the intercept. Empty `weights` mean ones.
+    The last of θ is the intercept. Empty `weights` mean ones. Σ s·row² is added to `squares`, unless empty.
     """
     w, b, gradient = theta[:-1], theta[-1], np.zeros(len(theta))
     features = gradient[:-1]
@@ -81,6 +82,8 @@ def sweep(
             force += weighted * slope if counts else 0.0
             z[i] = weighted
         pull(storage, start + first, z, features)
+        if len(squares):
+            add_squares(storage, start + first, s[: len(z)], squares)
         value += tile_value
         gradient[len(w)] += tile_slope
     return value, gradient, bend, force

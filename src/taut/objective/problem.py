@@ -204,13 +204,19 @@ class Problem:
         padded = np.zeros((self.outputs, matrix.n_columns + 1))
         padded[:, : matrix.width] = theta
 
-        def task(block: Block) -> tuple:
-            rows, tile = block.rows, matrix.tile_rows
-            if self.outputs > 1:
-                return sweep_softmax(storage, rows.start, targets[rows], weights[rows], padded)
-            return sweep(storage, rows.start, self.loss, targets[rows], weights[rows], padded[0], tile)
+        # A fit from zero will want the scales, which cost least while the rows are in cache.
+        measures = self.outputs == 1 and not (matrix.sparse or "scales" in vars(self) or theta.any())
 
-        value, gradient, bend, force = matrix.reduce(task, matrix.sweep_rows() // self.outputs + 1)
+        def task(block: Block) -> tuple:
+            rows, squares = block.rows, np.zeros(matrix.n_columns * measures)
+            start, y, s = rows.start, targets[rows], weights[rows]
+            if self.outputs > 1:
+                return *sweep_softmax(storage, start, y, s, padded), squares
+            return *sweep(storage, start, self.loss, y, s, padded[0], matrix.tile_rows, squares), squares
+
+        value, gradient, bend, force, squares = matrix.reduce(task, matrix.sweep_rows() // self.outputs + 1)
+        if measures:
+            self.scales = np.append(np.sqrt(squares * (self.unit / self.mass)), [1.0] * matrix.intercept)
         return value, gradient.reshape(padded.shape)[:, : matrix.width], bend, force
 
     def derivatives(self, point: Point, block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -33,6 +33,7 @@ class Stepper:
         self.decrement = math.inf
         self.rate = 1.0  # The decrement over the one before.
         self.steps = 0
+        self.opposite: Point | None = None  # The last point that pulled the intercept the other way.
         # The decrement, as a share of the objective, at which the descent is likely to end.
         self.goal = 1e-12
 
@@ -50,6 +51,12 @@ class Stepper:
     def charge(self, gradient: np.ndarray) -> float:
         """A generous price for a gradient at the level of rounding."""
         raise NotImplementedError
+
+    def move_to(self, point: Point) -> None:
+        if self.problem.matrix.intercept and point.gradient[0, -1] * self.point.gradient[0, -1] < 0.0:
+            self.opposite = self.point
+        self.point = point
+        self.steps += 1
 
     def record_rate(self, previous: float) -> None:
         self.rate = self.decrement / previous if 0.0 < previous < math.inf else 1.0
@@ -120,6 +127,7 @@ class Descent(Stepper):
         self._built_at = 0 if metric is None else -1  # The step at which the metric was last built.
         self._budget = 0.0
         self._cut_short = False
+        self._overshot = False  # Whether a step on this metric has been too long.
 
     def remember(self, earlier: "Descent") -> None:
         """Keep what was learned of the curvature under another penalty."""
@@ -194,12 +202,15 @@ class Descent(Stepper):
             self.point = self.evaluate(self.point.theta @ self.metric.span.projector)
         if plan.build is not None:
             self._secants.clear()
-        self._built_at = self.steps
+        self._built_at, self._overshot = self.steps, False
         self._set_direction()
 
     def _set_direction(self) -> None:
         assert self.metric is not None
-        gradient, rescale = self.point.gradient, not (self.metric.trusted and self.problem.outputs == 1)
+        gradient, rescale = (
+            self.point.gradient,
+            self._overshot or not (self.metric.trusted and self.problem.outputs == 1),
+        )
         direction = self._secants.solve(gradient, self.metric.solve, rescale)
         self.direction, self.decrement = -direction, float(np.vdot(gradient, direction))
 
@@ -210,8 +221,8 @@ class Descent(Stepper):
         point, length = found
         step, change = point.theta - self.point.theta, point.gradient - self.point.gradient
         self._secants.add(step, change, 1e-8 * length * self.decrement)
-        self.point, self._cut_short = point, length < 0.2
-        self.steps += 1
+        self.move_to(point)
+        self._cut_short, self._overshot = length < 0.2, self._overshot or length < 1.0
         return True
 
     def charge(self, gradient: np.ndarray) -> float:

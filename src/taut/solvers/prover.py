@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from taut.matrix.caching import cached_property
-from taut.objective.bounds import Plane, derivatives_at, dual_plane, lower_bound, tangent_plane
+from taut.objective.bounds import Plane, derivatives_at, dual_plane, levelled, lower_bound, tangent_plane
 from taut.objective.problem import Point, Problem
 from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort
@@ -47,6 +47,8 @@ class Prover:
             self._attempts += 1
             if (lower := self._from_sample(self.sample, stepper, wanted)) >= wanted:
                 return lower
+        if 0.0 < tol < 1.0 and _is_hopeless(problem, point, tol):
+            return 0.0
         if problem.l1 is None and not self._sees_every_direction(stepper):
             stepper.sharpen()
             if not (stepper.metric and stepper.metric.trusted):
@@ -76,6 +78,11 @@ class Prover:
         lower = self._bound_of(stepper, point, plane, near, wanted)
         if lower >= wanted > 0.0 or not problem.matrix.intercept or problem.has_free_features:
             return lower
+        other = stepper.opposite
+        if other is not None and problem.outputs == 1 and other.objective < 2.0 * point.objective:
+            lower = max(lower, lower_bound(problem, levelled(problem, plane, other), stepper.charge))
+            if lower >= wanted > 0.0:
+                return lower
         plane.noise[-1] = math.inf
         if wanted and (self._waiting or lower_bound(problem, plane, stepper.charge) < near):
             self._waiting = max(self._waiting - 1, 0)
@@ -131,6 +138,15 @@ class Prover:
             ):
                 break
         return lower
+
+
+def _is_hopeless(problem: Problem, point: Point, tol: float) -> bool:
+    """Whether a slope so exceeds its L1 weight that shrinking it to fit would lose more than `tol`."""
+    if problem.l1 is None or problem.has_free_features or problem.l2.any() or problem.uneven:
+        return False
+    features = slice(problem.matrix.n_columns)
+    excess = float((np.abs(point.gradient[:, features]) / problem.l1[features]).max(initial=0.0)) - 1.0
+    return excess * problem.penalty(point.theta) > 3.0 * tol * point.objective
 
 
 def _shrinkable_from(problem: Problem, point: Point, wanted: float) -> float:

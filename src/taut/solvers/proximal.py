@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from taut.objective.losses import term_of
 from taut.objective.problem import Point, Problem
 from taut.solvers.coordinates import minimise_on_columns
 from taut.solvers.descent import FAST, Stepper
@@ -28,6 +29,7 @@ class WorkingHessian:
     gram: np.ndarray
     columns: np.ndarray
     exact: bool = False
+    all_rows: bool = False
     extensible: bool = False  # Whether it is of dense rows, all of them, and the same at every point.
     lasso: GramLasso | None = None
     trusted, share, span = True, 0.0, None
@@ -46,6 +48,13 @@ class WorkingHessian:
         return replace(self, gram=gram, columns=columns, lasso=None)
 
 
+def _beyond(features: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
+    """The features that are not among `columns`."""
+    absent = np.ones(width, bool)
+    absent[columns] = False
+    return features[absent[features]]
+
+
 class ProximalNewton(Stepper):
     step_cost = 50.0  # Where it is slow, each step changes many signs.
 
@@ -57,6 +66,7 @@ class ProximalNewton(Stepper):
         self._sharpened_at = -1
         self._part: tuple[Problem, np.ndarray] | None = None  # The last copy of some columns.
         self._cut_short = False
+        self._last_cost = 0.0  # Of a Hessian on all columns.
         self._damping = 0.0  # Curvature lent to rows on a straight part, as a share of the mean.
         self._orthant: Orthant | None = None
         self._sweeps = 0.0  # What coordinate descent last took, or the orthant's steps so far.
@@ -67,7 +77,9 @@ class ProximalNewton(Stepper):
         precise = self.steps > (_ORTHANT_PATIENCE if self._orthant else _PATIENCE)
         if metric is not None and self._covers(features):
             self._aim_on_gram()
-            current = not self.steps or (self.problem.quadratic and metric.exact)
+            current = not self.steps or (
+                self.problem.quadratic and metric.all_rows and (metric.exact or not precise)
+            )
             slow = not 0.0 <= self.decrement <= FAST * previous and self.steps_left(previous) > 4
             if not current and (self._cut_short or slow):
                 self._aim_afresh(features, precise)
@@ -98,7 +110,7 @@ class ProximalNewton(Stepper):
     def _covers(self, features: np.ndarray) -> bool:
         """Whether the Hessian has these columns, once any latecomers that are cheap enough have joined it."""
         metric, matrix = self.metric, self.problem.matrix
-        missing = features[~np.isin(features, metric.columns, kind="table")]
+        missing = _beyond(features, metric.columns, matrix.width)
         rebuilding = (len(features) / matrix.width) ** 2 * matrix.gram_cost()
         if len(missing) and metric.extensible and 2 * matrix.pass_cost(len(missing)) < rebuilding:
             self.metric = metric.extended(self.problem, missing)
@@ -108,22 +120,27 @@ class ProximalNewton(Stepper):
     def _aim_afresh(self, features: np.ndarray, precise: bool, budget: float = 0.0) -> None:
         problem, point, matrix = self.problem, self.point, self.problem.matrix
         build = coupled_gram if problem.loss.joint else output_grams
-        plan = plan_metric(problem, max(budget, self._pass_cost * (2 + self.steps) + 100_000.0))
         size = problem.outputs * (len(features) + 1)
-        early = not precise and self._is_early(size)
+        early, fits = not precise and self._is_early(size), size <= self._largest_gram(precise)
+        # A Hessian from too few rows is followed by one from many more.
+        budget = max(budget, self._pass_cost * (2 + self.steps) + 100_000.0, 3.0 * self._last_cost)
+        if fits and not matrix.sparse and 3 * len(features) > 2 * matrix.width:
+            # A copy of most columns would save little. Far from the optimum, some of the rows will do.
+            whole = plan_metric(problem, math.inf).cost
+            budget = max(budget, whole * (1.0 if problem.quadratic or self.steps else 0.35))
+        plan = plan_metric(problem, budget)
+        if plan.build is not build and fits and not matrix.sparse and 3 * len(features) > 2 * matrix.width:
+            plan = plan_metric(problem, math.inf)
         if plan.build is build and matrix.n_rows > matrix.width and (plan.cost < 1e9 or not precise):
-            part, columns, keep = (
-                problem,
-                np.arange(matrix.width),
-                1.0 if precise or self._cut_short else plan.keep,
-            )
-        elif size <= self._largest_gram(precise) and not early:
+            part, columns, self._last_cost = problem, np.arange(matrix.width), plan.cost
+            keep = 1.0 if precise or self._cut_short else plan.keep
+        elif fits and not early:
             if self._accuracy() < 0.01:  # Room for latecomers, so that this Hessian can be the last.
                 close = np.abs(point.gradient).max(axis=0) > 0.97 * self._l1
                 features = np.union1d(features, np.flatnonzero(close[: matrix.n_columns])[: len(features)])
             if (
                 self._part is None
-                or not np.isin(features, self._part[1], kind="table").all()
+                or len(_beyond(features, self._part[1], matrix.width))
                 or len(self._part[1]) > 4 * size
             ):
                 self._part = problem.take_columns(features)
@@ -145,7 +162,7 @@ class ProximalNewton(Stepper):
             return
         # A small parabola is worth having exactly, since one step then ends at its optimum.
         cheap = problem.quadratic and size <= 500 and part.matrix.gram_cost() < 3.0 * self._pass_cost
-        single = not (precise or part.matrix.gram_is_double or cheap)
+        single = not (precise or part.matrix.gram_is_double or cheap or self._is_singular(part))
         gram = build(part, curvature_at(part, point), keep, single)[0]
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:
@@ -156,8 +173,14 @@ class ProximalNewton(Stepper):
             )
             gram.reshape(-1)[:: len(gram) + 1] += np.tile(floor * part.scales**2, problem.outputs)
         extensible = keep == 1.0 and problem.quadratic and not matrix.sparse
-        self.metric = WorkingHessian(gram, columns, keep == 1.0 and not single, extensible)
+        self.metric = WorkingHessian(gram, columns, keep == 1.0 and not single, keep == 1.0, extensible)
         self._aim_on_gram()
+
+    def _is_singular(self, part: Problem) -> bool:
+        """Whether the Hessian may be, for want of rows that bend. Rounding could then make it indefinite."""
+        term = term_of(part.loss)
+        share = 1.0 if term is None else self.point.bend * term.width / part.outputs
+        return part.live_rows * share < 1.1 * part.matrix.width
 
     def _is_early(self, size: int) -> bool:
         """While a few of many dense columns still come and go, sweeping them costs less than a Hessian."""
@@ -192,7 +215,12 @@ class ProximalNewton(Stepper):
             intercept = int(columns.argmax()) if problem.matrix.intercept and problem.outputs == 1 else -1
             metric.lasso = GramLasso(hessian, np.tile(self._l1[columns], problem.outputs), intercept)
         accuracy = self._accuracy()
-        accuracy = 1e-12 if problem.quadratic and accuracy < 0.01 and metric.exact else accuracy**2
+        final = (
+            problem.quadratic
+            and metric.all_rows
+            and (accuracy < 0.01 or len(columns) == problem.matrix.width)
+        )
+        accuracy = 1e-12 if final and not self.rough else accuracy**2
         theta = point.theta.copy()
         found = metric.lasso.minimise(point.gradient[:, columns].ravel(), theta[:, columns].ravel(), accuracy)
         theta[:, columns] = found.reshape(problem.outputs, len(columns))
@@ -211,8 +239,8 @@ class ProximalNewton(Stepper):
     def advance(self) -> bool:
         found = self.search()
         if found is not None:
-            self.point, self._cut_short = found[0], found[1] < 0.2
-            self.steps += 1
+            self.move_to(found[0])
+            self._cut_short = found[1] < 0.2
             self._damping = (
                 min(4.0 * self._damping + 0.03, 1.0)
                 if found[1] < 0.2
