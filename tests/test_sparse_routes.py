@@ -48,3 +48,18 @@ def test_a_hinge_reports_the_slack_and_the_support_of_its_coefficients(alpha, in
     slack = np.maximum(1 - (2 * y - 1) * estimator.decision_function(X), 0)
     np.testing.assert_allclose(estimator.slack_, slack, atol=1e-12)
     np.testing.assert_allclose(estimator.dual_coef_ @ estimator.support_vectors_, estimator.coef_, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes", "l1_ratio"),
+    [
+        ("squared", 2, 1.0),
+        ("logistic", 2, 1.0),
+        ("huber", 2, 0.9),
+        ("logistic", 3, 1.0),
+        ("squared_hinge", 3, 1.0),
+    ],
+)
+def test_sweeps_of_columns_reach_the_optimum_under_a_weak_l1_penalty(loss, classes, l1_ratio):
+    estimator, *data = documents(loss, classes=classes, alpha=1e-4, l1_ratio=l1_ratio)
+    assert_truly_certified(estimator, *data)

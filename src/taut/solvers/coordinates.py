@@ -10,6 +10,7 @@ from taut.solvers.lasso_steps import Coordinates, Rows, add_scores, measure_colu
 
 _SHUFFLED_SWEEPS = 3
 _LONGEST_WAIT, _FADE, _URGENT = 32, 0.1, 1.0
+_FIRST_ROUND, _ROUND = 12, 3  # The work between leaps, in sweeps over all the columns.
 
 
 def minimise_on_columns(
@@ -35,10 +36,14 @@ def minimise_on_columns(
     order = everything = np.arange(len(start))
     rng = np.random.default_rng(0)
     first, work, urgency = 0.0, sweeps * costs.sum(), np.zeros(len(start))
+    momentum = _Momentum(at.x, theta[:, -1], rows.own_change, rows.left_change, rows.right_change)
+    round_start, round_end = 0, work - _FIRST_ROUND * costs.sum()
     for sweep in count(1):
         stop_if_cancelled()
         # Shuffling speeds the first sweeps. Over many, reading the columns in order gains more.
-        order = rng.permutation(order) if sweep <= _SHUFFLED_SWEEPS else order
+        if sweep <= _SHUFFLED_SWEEPS:
+            order = rng.permutation(order)
+            order = order[np.argsort(outputs[order], kind="stable")]  # An output's rows stay in cache.
         sweep_columns(storage, at, rows, order, total, point.gradient[0, -1] + rows.own_change[0].sum())
         gain = gains.sum()
         if matrix.intercept and total == np.inf:
@@ -48,13 +53,47 @@ def minimise_on_columns(
             break
         # Columns are visited about as often as their gain for each entry deserves.
         urgency[order] = np.maximum(gains[order] / costs[order], _FADE * urgency[order])
-        wait = sweep & -sweep
-        complete = gain <= accuracy * first or wait >= _LONGEST_WAIT or sweep == 1
+        complete, age = gain <= accuracy * first or sweep == 1, sweep - round_start
+        wait = age & -age
+        if not complete and (work <= round_end or wait >= _LONGEST_WAIT):
+            if total < np.inf:
+                _move_intercepts(theta, point.gradient, rows, totals)
+            rise = matrix.intercept * point.gradient[:, -1] @ (theta[:, -1] - point.theta[:, -1])
+            momentum.leap(rise + _model_value(at, rows))
+            complete, round_start, round_end = True, sweep, work - _ROUND * costs.sum()
         order = everything if complete else np.flatnonzero(urgency * wait > _URGENT * gain / costs.sum())
     if total < np.inf:
         _move_intercepts(theta, point.gradient, rows, totals)
     theta[outputs, columns] = at.x
     return theta, sweeps - work / max(costs.sum(), 1.0)
+
+
+class _Momentum:
+    """Nesterov's, from one round of sweeps to the next. Where they crawl, it saves most of them."""
+
+    def __init__(self, *state: np.ndarray) -> None:
+        """The arrays are linear in the coordinates, and are moved in place."""
+        self._state, self._before = state, state
+        self._value, self._rounds = -np.inf, 0
+
+    def leap(self, value: float) -> None:
+        """It starts afresh whenever the model's `value` has risen."""
+        self._rounds = self._rounds + 1 if value < self._value else 0
+        reached = tuple(array.copy() for array in self._state)
+        for array, before in zip(self._state, self._before, strict=True):
+            array += self._rounds / (self._rounds + 3) * (array - before)
+        self._before, self._value = reached, value
+
+
+def _model_value(at: Coordinates, rows: Rows) -> float:
+    """Its rise from the start, but for the intercepts' slopes."""
+    step = at.x - at.start
+    bent = (
+        np.vdot(rows.own_change, rows.own_change / (rows.own + 1e-300)) - rows.left_change @ rows.right_change
+    )
+    return float(
+        step @ (at.slope + 0.5 * at.l2 * step) + at.l1 @ (np.abs(at.x) - np.abs(at.start)) + 0.5 * bent
+    )
 
 
 def _row_hessians(
