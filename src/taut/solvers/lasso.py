@@ -26,7 +26,9 @@ class GramLasso:
         sweeps = min(50 if accuracy > 1e-6 or len(x) > 1000 else 10, 1 + 10**9 // (len(x) ** 2 + 1))
         for _ in range(_ROUNDS):
             stop_if_cancelled()
-            if sweep_gram(hessian, slope, x, l1, self.intercept, sweeps, enough) <= enough:
+            # While the factor still fits the non-zeros, a Newton step costs no more than a few sweeps.
+            most = 1 if self._is_factored(self._used(x)) else sweeps
+            if sweep_gram(hessian, slope, x, l1, self.intercept, most, enough) <= enough:
                 break
             self._settle_signs(slope, x)
             # From here on, rounding alone would keep the coefficients in use moving by this much.
@@ -34,15 +36,21 @@ class GramLasso:
             enough = max(enough, float(np.sum(blur * blur / hessian.diagonal(), where=x != 0.0)))
         return x
 
+    def _used(self, x: np.ndarray) -> np.ndarray:
+        return np.flatnonzero((x != 0.0) | (self.l1 == 0.0))
+
+    def _is_factored(self, used: np.ndarray) -> bool:
+        return self._factored is not None and np.array_equal(used, self._factored[0])
+
     def _factor(self, used: np.ndarray) -> Factor:
-        if self._factored is None or not np.array_equal(used, self._factored[0]):
+        if self._factored is None or not self._is_factored(used):
             hessian = self.hessian.take(used, axis=0).take(used, axis=1)
             self._factored = used, Factor.of(hessian, 0.0, least_damping=_DAMPING)
         return self._factored[1]
 
     def _settle_signs(self, slope: np.ndarray, x: np.ndarray) -> None:
         """Head for the minimiser with the present signs, holding each coefficient that reaches zero there."""
-        used = np.flatnonzero((x != 0.0) | (self.l1 == 0.0))
+        used = self._used(x)
         factor, l1, moved = self._factor(used), self.l1[used], x[used]
         residual = slope[used] + l1 * np.sign(moved)
         step, signs = -factor.solve(residual[None])[0], np.sign(moved) * (l1 > 0.0)

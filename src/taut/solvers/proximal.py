@@ -13,7 +13,7 @@ from taut.solvers.descent import FAST, Stepper
 from taut.solvers.effort import Effort
 from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
 from taut.solvers.lasso import GramLasso
-from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
+from taut.solvers.metrics import LARGEST_HESSIAN, Plan, pass_cost, plan_metric
 from taut.solvers.orthant import Orthant
 
 _FIRST_FEATURES = 30
@@ -63,10 +63,14 @@ class ProximalNewton(Stepper):
         assert problem.l1 is not None
         self.metric, self._l1 = metric, problem.l1
         self._pass_cost = pass_cost(problem)
+        rows, matrix = problem.live_rows, problem.matrix
+        self._room = max(_FIRST_FEATURES, min(rows // 8, 2000))  # For features to join at a step.
+        if not matrix.sparse:  # Sweeping this many costs about a pass, and saves more than one.
+            self._room = max(self._room, min(matrix.width // 16, rows // 2))
+        self._build = coupled_gram if problem.loss.joint else output_grams
         self._sharpened_at = -1
         self._part: tuple[Problem, np.ndarray] | None = None  # The last copy of some columns.
         self._cut_short = False
-        self._last_cost = 0.0  # Of a Hessian on all columns.
         self._damping = 0.0  # Curvature lent to rows on a straight part, as a share of the mean.
         self._orthant: Orthant | None = None
         self._sweeps = 0.0  # What coordinate descent last took, or the orthant's steps so far.
@@ -101,10 +105,10 @@ class ProximalNewton(Stepper):
         used = self.point.theta[:, :n_features].any(axis=0) | (l1 == 0.0)
         pulls = np.abs(self.point.gradient[:, :n_features]).max(axis=0) / l1
         wanting = np.flatnonzero((pulls > 1.0) & ~used)
-        room = max(_FIRST_FEATURES, min(self.problem.live_rows // 8, 2000), int(np.count_nonzero(used)))
-        used[wanting if len(wanting) <= room else wanting[np.argpartition(-pulls[wanting], room)[:room]]] = (
-            True
-        )
+        room = max(self._room, int(np.count_nonzero(used)))
+        if len(wanting) > room:
+            wanting = wanting[np.argpartition(-pulls[wanting], room)[:room]]
+        used[wanting] = True
         return np.flatnonzero(used)
 
     def _covers(self, features: np.ndarray) -> bool:
@@ -119,39 +123,19 @@ class ProximalNewton(Stepper):
 
     def _aim_afresh(self, features: np.ndarray, precise: bool, budget: float = 0.0) -> None:
         problem, point, matrix = self.problem, self.point, self.problem.matrix
-        build = coupled_gram if problem.loss.joint else output_grams
         size = problem.outputs * (len(features) + 1)
         early, fits = not precise and self._is_early(size), size <= self._largest_gram(precise)
-        # A Hessian from too few rows is followed by one from many more.
-        budget = max(budget, self._pass_cost * (2 + self.steps) + 100_000.0, 3.0 * self._last_cost)
-        if fits and not matrix.sparse and 3 * len(features) > 2 * matrix.width:
-            # A copy of most columns would save little. Far from the optimum, some of the rows will do.
-            whole = plan_metric(problem, math.inf).cost
-            budget = max(budget, whole * (1.0 if problem.quadratic or self.steps else 0.35))
-        plan = plan_metric(problem, budget)
-        if plan.build is not build and fits and not matrix.sparse and 3 * len(features) > 2 * matrix.width:
-            plan = plan_metric(problem, math.inf)
-        if plan.build is build and matrix.n_rows > matrix.width and (plan.cost < 1e9 or not precise):
-            part, columns, self._last_cost = problem, np.arange(matrix.width), plan.cost
+        plan = self._plan(budget, fits and self._needs_all(len(features)))
+        if plan.build is self._build and matrix.n_rows > matrix.width and (plan.cost < 1e9 or not precise):
             keep = 1.0 if precise or self._cut_short else plan.keep
+            self._take_hessian(problem, np.arange(matrix.width), keep, precise)
         elif fits and not early:
-            if self._accuracy() < 0.01:  # Room for latecomers, so that this Hessian can be the last.
-                close = np.abs(point.gradient).max(axis=0) > 0.97 * self._l1
-                features = np.union1d(features, np.flatnonzero(close[: matrix.n_columns])[: len(features)])
-            if (
-                self._part is None
-                or len(_beyond(features, self._part[1], matrix.width))
-                or len(self._part[1]) > 4 * size
-            ):
-                self._part = problem.take_columns(features)
-            part, columns = self._part
-            point, keep = point._replace(theta=point.theta[:, columns]), 1.0
+            self._take_hessian(*self._part_with(features), 1.0, precise)
         elif problem.scattered or (not (early or matrix.sparse) and matrix.n_rows > 2 * len(features)):
             self.metric, self._orthant = None, self._orthant or Orthant(problem, point)
             self.step_cost = 1.0
             self._head_for(self._orthant.target(point))
             self._sweeps += 1.0
-            return
         else:
             self.metric = None
             accuracy, sweeps = min(max(self._accuracy(), 1e-4), 0.03), 10 + 10 * min(self.steps, 100)
@@ -159,11 +143,41 @@ class ProximalNewton(Stepper):
                 problem, point, features, accuracy, sweeps, self._damping
             )
             self._head_for(target)
-            return
+
+    def _needs_all(self, count: int) -> bool:
+        """Whether a Hessian on all columns costs less than a copy of so many, or would serve for good."""
+        problem, matrix = self.problem, self.problem.matrix
+        if matrix.sparse or 3 * count < 2 * matrix.width or self._is_singular(problem):
+            return False
+        saved = (1.0 - (count / matrix.width) ** 2) * matrix.gram_cost() * problem.outputs**2
+        return problem.quadratic or saved < 2.5 * matrix.pass_cost(1)
+
+    def _plan(self, budget: float, needed: bool) -> Plan:
+        """For a Hessian on all columns. If one is `needed` anyway, only the first may leave rows out."""
+        budget = max(budget, self._pass_cost * (2 + self.steps) + 100_000.0)
+        if not needed:
+            return plan_metric(self.problem, budget)
+        whole, far = plan_metric(self.problem, math.inf), not (self.steps or self.problem.quadratic)
+        thinned = plan_metric(self.problem, max(budget, 0.35 * whole.cost))
+        return thinned if (far or self.rough) and thinned.build is whole.build else whole
+
+    def _part_with(self, features: np.ndarray) -> tuple[Problem, np.ndarray]:
+        problem, matrix = self.problem, self.problem.matrix
+        most = 4 * problem.outputs * (len(features) + 1)
+        if self._accuracy() < 0.01:  # Room for latecomers, so that this Hessian can be the last.
+            close = np.abs(self.point.gradient).max(axis=0) > 0.97 * self._l1
+            features = np.union1d(features, np.flatnonzero(close[: matrix.n_columns])[: len(features)])
+        if not self._part or len(self._part[1]) > most or len(_beyond(features, self._part[1], matrix.width)):
+            self._part = problem.take_columns(features)
+        return self._part
+
+    def _take_hessian(self, part: Problem, columns: np.ndarray, keep: float, precise: bool) -> None:
+        problem, point = self.problem, self.point._replace(theta=self.point.theta[:, columns])
+        size = point.theta.size
         # A small parabola is worth having exactly, since one step then ends at its optimum.
         cheap = problem.quadratic and size <= 500 and part.matrix.gram_cost() < 3.0 * self._pass_cost
         single = not (precise or part.matrix.gram_is_double or cheap or self._is_singular(part))
-        gram = build(part, curvature_at(part, point), keep, single)[0]
+        gram = self._build(part, curvature_at(part, point), keep, single)[0]
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:
             floor = (
@@ -172,7 +186,7 @@ class ProximalNewton(Stepper):
                 * problem.mass
             )
             gram.reshape(-1)[:: len(gram) + 1] += np.tile(floor * part.scales**2, problem.outputs)
-        extensible = keep == 1.0 and problem.quadratic and not matrix.sparse
+        extensible = keep == 1.0 and problem.quadratic and not part.matrix.sparse
         self.metric = WorkingHessian(gram, columns, keep == 1.0 and not single, keep == 1.0, extensible)
         self._aim_on_gram()
 
