@@ -36,7 +36,7 @@ def test_products_and_columns_match_scipy(n_jobs, dtype):
         np.testing.assert_allclose(matrix.scales**2, exact.power(2).mean(axis=0), rtol=1e-12)
         for by_column in (np.full(700, 3.0), w * w):
             np.testing.assert_allclose(matrix.row_norms(by_column), exact.power(2) @ by_column, rtol=1e-12)
-        columns, expected = matrix.by_columns(np.arange(700))[0], X.tocsc()
+        columns, expected = matrix.by_columns(np.arange(700))[0], X.astype(np.float32).tocsc()
     for name in ("data", "indices", "indptr"):
         np.testing.assert_array_equal(getattr(columns, name), getattr(expected, name))
 
@@ -83,15 +83,16 @@ def test_ridge_on_mostly_lone_columns_is_the_closed_form():
     np.testing.assert_allclose(model.intercept_, (y - X @ (X.T @ dual)).mean(axis=0), atol=2e-6)
 
 
-@pytest.mark.parametrize("n_jobs", [1, 3])
-def test_columns_are_copied_as_they_are_wanted(n_jobs):
-    X, rng = ragged(3, 20_000, 700), np.random.default_rng(4)
+@pytest.mark.parametrize(
+    ("n_jobs", "size", "kept"), [(1, 1.0, np.float32), (3, 1.0, np.float32), (1, 1e60, np.float64)]
+)
+def test_columns_are_copied_as_they_are_wanted(n_jobs, size, kept):
+    X, rng = size * ragged(3, 20_000, 700), np.random.default_rng(4)
     with using_threads(n_jobs):
         matrix = Sparse.of(X, None, compiled=True)
         for count in (0, 5, 40, 1, 40, 40, 40, 40, 700):
             columns = rng.permutation(700)[:count]
             storage, lines = matrix.by_columns(columns)
             held = sparse.csr_array(tuple(storage), (len(storage.indptr) - 1, 20_000))
-            assert (X[:, columns] != held[lines].T).nnz == 0
-            assert (matrix.take_columns(columns).values != X[:, columns]).nnz == 0
+            assert (X[:, columns].astype(kept) != held[lines].T).nnz == 0
             assert count != 5 or held.nnz == X[:, columns].nnz

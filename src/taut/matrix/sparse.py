@@ -20,10 +20,12 @@ _FAR_SPREADS = 100.0
 _PAIR_COST = 3.0
 _MOST_CROWDED = 250
 _FEW_COLUMNS = 10_000
+_SINGLE_RANGE = 1e25
 
 
 class Sparse(Matrix):
     sparse = True
+    _given_by_columns = False
 
     def __init__(self, values: csr_array, shift: np.ndarray, intercept: bool, compiled: bool) -> None:
         """`values` is already shifted."""
@@ -45,7 +47,7 @@ class Sparse(Matrix):
             shift[filled] = np.where(centres == 1.0, 0.0, centres)
         matrix = cls(_shifted(values, shift), shift, probe_rows is not None, compiled)
         if X.format == "csc" and X.dtype == values.dtype and X.nnz == values.nnz and not shift.any():
-            matrix._transpose = csr_array(X.T)
+            matrix._transpose, matrix._given_by_columns = csr_array(X.T), True
         return matrix
 
     def block(self, rows: slice) -> Block:
@@ -63,12 +65,7 @@ class Sparse(Matrix):
         return Sparse(values, self.shift, self.intercept, self.compiled)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
-        if "_transpose" in vars(self) or "_copies" in vars(self):
-            held, lines = self._columns_including(columns)
-            values = held[lines].T.tocsr()
-        else:
-            values = self.values[:, columns]
-            values.sort_indices()  # Then sums do not depend on whether another fit has copied columns yet.
+        values = self._transpose[columns].T.tocsr() if self._given_by_columns else self.values[:, columns]
         return Sparse(values, self.shift[columns], self.intercept, self.compiled)
 
     @cached_property
@@ -136,35 +133,40 @@ class Sparse(Matrix):
         return list(pairwise(self.n_rows * share // count for share in range(count + 1)))
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
-        values, lines = self._columns_including(columns)
-        return _storage_of(values), lines
-
-    def _columns_including(self, columns: np.ndarray) -> tuple[csr_array, np.ndarray]:
-        if self.compiled and "_transpose" not in vars(self):
-            return self._copies.including(columns)
-        return self._transpose, columns
+        if self.compiled and not self._given_by_columns:
+            arrays, lines = self._compact_copies.including(columns)
+            return _storage_of(*arrays), lines
+        return _storage_of(self._transpose.data, self._transpose.indices, self._transpose.indptr), columns
 
     @cached_property
-    def _copies(self) -> "ColumnCopies":
-        return self._new_copies()
+    def _compact_copies(self) -> "ColumnCopies":
+        """Sweeps wait for memory, and they only steer, so float32 will do if it has the range."""
+        scales, index = self.scales[self.scales > 0.0], self.values.indptr.dtype
+        single = bool(((scales > 1 / _SINGLE_RANGE) & (scales < _SINGLE_RANGE)).all())
+        return self._copies(
+            np.float32 if single else self.values.dtype, np.uint16 if self.n_rows <= 1 << 16 else index
+        )
 
-    def _new_copies(self) -> "ColumnCopies":
+    def _copies(self, value: Any, row: Any) -> "ColumnCopies":
         from taut.matrix.sparse_columns import ColumnCopies
 
-        return ColumnCopies(self.by_rows(), self.n_columns, self._shares(), self.values.indptr.dtype)
+        return ColumnCopies(
+            self.by_rows(), self.n_columns, self._shares(), (value, row, self.values.indptr.dtype)
+        )
 
     @cached_property
     def _transpose(self) -> csr_array:
         if not self.compiled:
             return self.values.T.tocsr()
-        return self._new_copies().including(np.arange(self.n_columns))[0]
+        copies = self._copies(self.values.dtype, self.values.indptr.dtype)
+        return csr_array(copies.including(np.arange(self.n_columns))[0], (self.n_columns, self.n_rows))
 
     def by_rows(self) -> Any:
         return self._storage
 
     @cached_property
     def _storage(self) -> Any:
-        return _storage_of(self.values)
+        return _storage_of(self.values.data, self.values.indices, self.values.indptr)
 
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """Geometric means. A column that is not met may be far larger than the rest, within limits."""
@@ -230,10 +232,10 @@ class Sparse(Matrix):
         return self.entries * (1.0 + 0.6 * outputs)
 
 
-def _storage_of(values: csr_array) -> Any:
+def _storage_of(*arrays: np.ndarray) -> Any:
     from taut.matrix.accessors import SparseRows
 
-    data, indices, indptr = map(np.ascontiguousarray, (values.data, values.indices, values.indptr))
+    data, indices, indptr = map(np.ascontiguousarray, arrays)
     unsigned = (read_only(index.view(f"u{index.itemsize}")) for index in (indices, indptr))
     return SparseRows(read_only(data), *unsigned)
 

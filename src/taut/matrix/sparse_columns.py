@@ -4,44 +4,38 @@ import threading
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from taut.matrix.parallel import spread
 from taut.matrix.sparse_steps import count_entries, deal_entries
 
-# Each search for more columns reads all the indices. So all are copied after this many, or at once if this
-# share of the entries is wanted.
-_MOST_SEARCHES, _LARGEST_SHARE = 4, 1 / 3
+# Each search for more columns reads all the indices. So all are copied after this many searches, or at once
+# when so many columns are wanted that latecomers are sure to follow.
+_MOST_SEARCHES, _MANY_COLUMNS = 4, 1000
 
 
 class ColumnCopies:
     """An L1 fit uses few columns, and SciPy's transposition waits for memory at each entry, on one thread."""
 
-    def __init__(self, storage: Any, n_columns: int, shares: list[tuple[int, int]], index: np.dtype) -> None:
-        """`shares` are a range of rows for each thread."""
-        self._storage, self._shares = storage, shares
+    def __init__(self, storage: Any, n_columns: int, shares: list[tuple[int, int]], types: tuple) -> None:
+        """`shares` are a range of rows for each thread, and `types` those of values, rows and positions."""
+        self._storage, self._shares, index = storage, shares, types[2]
         self._counts = np.zeros((len(shares), n_columns), index)
         spread(lambda k: count_entries(storage, *shares[k], self._counts[k]), range(len(shares)))
         entries = int(storage.indptr[-1])  # Room that is never written takes no memory.
-        self._data, self._rows = np.empty(entries, storage.data.dtype), np.empty(entries, index)
+        self._data, self._rows = np.empty(entries, types[0]), np.empty(entries, types[1])
         self._indptr, self._lines = np.zeros(n_columns + 1, index), np.full(n_columns, -1)
         self._held = self._searches = 0
         self._lock = threading.Lock()  # The fits of several classes share a matrix.
 
-    def including(self, columns: np.ndarray) -> tuple[csr_array, np.ndarray]:
-        """A matrix whose rows include these distinct columns, and where in it they are."""
+    def including(self, columns: np.ndarray) -> tuple[tuple, np.ndarray]:
+        """The arrays of a CSR matrix whose rows include these distinct columns, and where in it they are."""
         with self._lock:
             if len(missing := columns[self._lines[columns] < 0]):
                 self._searches += 1
-                few = self._counts[:, columns].sum() < _LARGEST_SHARE * len(self._data)
-                self._copy(
-                    missing if few and self._searches <= _MOST_SEARCHES else np.flatnonzero(self._lines < 0)
-                )
-            # SciPy's constructor would copy arrays of which so little is in use.
-            held = csr_array((self._held, self._shares[-1][1]))
-            held.indptr = self._indptr[: self._held + 1]
-            held.data, held.indices = self._data[: held.indptr[-1]], self._rows[: held.indptr[-1]]
-            return held, self._lines[columns]
+                few = len(columns) < _MANY_COLUMNS and self._searches <= _MOST_SEARCHES
+                self._copy(missing if few else np.flatnonzero(self._lines < 0))
+            indptr = self._indptr[: self._held + 1]
+            return (self._data[: indptr[-1]], self._rows[: indptr[-1]], indptr), self._lines[columns]
 
     def _copy(self, columns: np.ndarray) -> None:
         storage, shares, counts = self._storage, self._shares, self._counts[:, columns]

@@ -1,10 +1,12 @@
 """Minimise a quadratic model plus an L1 penalty with no Hessian, by sweeping X's columns."""
 
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from taut.matrix.parallel import stop_if_cancelled
+from taut.objective.losses import term_of
 from taut.objective.problem import Point, Problem
 from taut.solvers.lasso_steps import Coordinates, Rows, add_scores, measure_columns, sweep_columns
 
@@ -27,9 +29,7 @@ def minimise_on_columns(
     curvature, centre, gains, costs = np.zeros((4, len(start)))
     terms = (curvature, centre, problem.l1[columns], problem.l2[columns], gains, costs)
     at = Coordinates(lines[places], outputs, start, start.copy(), slope, *terms)
-    scores = np.zeros((problem.outputs, matrix.n_rows)) + theta[:, -1:] * matrix.intercept
-    add_scores(storage, at, scores)
-    rows, diagonal = _row_hessians(problem, point, scores, damping)
+    rows, diagonal = _row_hessians(problem, point, _scores(problem, theta, storage, at), damping)
     totals = diagonal.sum(axis=1)
     total = float(totals[0]) if matrix.intercept and problem.outputs == 1 else np.inf
     measure_columns(storage, at, diagonal, total)
@@ -94,6 +94,18 @@ def _model_value(at: Coordinates, rows: Rows) -> float:
     return float(
         step @ (at.slope + 0.5 * at.l2 * step) + at.l1 @ (np.abs(at.x) - np.abs(at.start)) + 0.5 * bent
     )
+
+
+def _scores(problem: Problem, theta: np.ndarray, storage: Any, at: Coordinates) -> np.ndarray:
+    """As nearly as the loss's curvature needs them."""
+    matrix, term = problem.matrix, term_of(problem.loss)
+    # Sparse columns may be rounded, which would show in a residual far smaller than its target.
+    if matrix.sparse and term and term.low < 0.0 and not problem.quadratic:
+        return matrix.scores(theta)
+    scores = np.zeros((problem.outputs, matrix.n_rows)) + theta[:, -1:] * matrix.intercept
+    if not problem.quadratic:
+        add_scores(storage, at, scores)
+    return scores
 
 
 def _row_hessians(

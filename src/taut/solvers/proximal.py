@@ -208,7 +208,7 @@ class ProximalNewton(Stepper):
         problem, matrix = self.problem, self.problem.matrix
         crawls = self._orthant is not None and self._sweeps > _MANY_SWEEPS / 2 and self._accuracy() > 1e-5
         if not (precise or crawls or problem.scattered or self._sweeps > _MANY_SWEEPS):
-            return (150 if matrix.sparse else 1000) // problem.outputs
+            return (1000 if not matrix.sparse else 0 if matrix.compiled else 150) // problem.outputs
         if matrix.sparse:
             return 3000 if precise else 2000
         # It is copied to be factorised, so the largest are for an X that dwarfs them.
