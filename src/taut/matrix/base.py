@@ -266,7 +266,7 @@ class Matrix(ABC):
 
     def gram_cost(self) -> float:
         """Rough nanoseconds for a Gram matrix. Only ratios of costs matter: they steer the solvers."""
-        return self.n_rows * (self.width**2 / (200 if self.width < 2500 else 120) + 0.6 * self.width + 5)
+        return self.n_rows * (self.width**2 / 200 + 0.6 * self.width + 5)
 
     def pass_cost(self, outputs: int) -> float:
         """Rough nanoseconds for the scores and the gradient."""

@@ -171,7 +171,7 @@ def plan_metric(problem: Problem, budget: float) -> Plan:
         options.insert(0, (coupled_gram, 1, size, matrix.n_rows * size * (size / 150 + 1)))
     for build, blocks, size, gram_cost in options:
         rows_each = 10 if build is coupled_gram else 6  # Fewer for each coefficient would give mostly noise.
-        factor_cost = blocks * size**2 * (size / 250 + (8 if size < 150 else 4 if size < 2500 else 80))
+        factor_cost = blocks * size**2 * (size / 250 + (8 if size < 150 else 4 if size < 2500 else 20))
         keep = min((budget - factor_cost) / gram_cost, 1.0)
         if blocks * size**2 <= LARGEST_HESSIAN and keep >= min(rows_each * size / problem.live_rows, 1.0):
             keep = 1.0 if keep > 0.5 else keep

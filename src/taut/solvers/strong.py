@@ -23,7 +23,9 @@ def is_strongly_held(problem: Problem) -> bool:
     matrix, stiffness = problem.matrix, problem.loss.stiffness
     if problem.scattered or problem.outputs > 1 or problem.l1 is not None or problem.tilt is not None:
         return False
-    if not (matrix.sparse and matrix.compiled and (l2 := problem.l2[: matrix.n_columns]).min() >= _WEAKEST):
+    # Descent on dense rows is as quick, but not the route for a kink.
+    suited = matrix.compiled and (matrix.sparse or stiffness == math.inf)
+    if not (suited and (l2 := problem.l2[: matrix.n_columns]).min() >= _WEAKEST):
         return False
     if stiffness == math.inf:  # Without an intercept, a hinge is straight for all scores below 1.
         if matrix.intercept or is_hard(problem) or not piece(problem).margin:

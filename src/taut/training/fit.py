@@ -42,11 +42,12 @@ class Fit:
             moved = (0.0 if task.centres is None else task.centres) - coef @ matrix.shift.astype(
                 np.longdouble
             )
-            moved = moved - is_joint * (theta[:, -1] + moved).mean()
+            if is_joint:
+                moved = moved - (theta[:, -1] + moved).sum() / len(theta)
             intercept = (theta[:, -1] + moved).astype(np.float64)
             solutions = self._as_rounded((intercept - moved).astype(np.float64))
         elif is_joint:
-            intercept -= intercept.mean()
+            intercept -= intercept.sum() / len(theta)
         total = Solution(
             theta, sum(part.objective for part in solutions), sum(part.lower for part in solutions)
         )

@@ -19,7 +19,6 @@ _SETTLED, _NEARLY_SETTLED, _POLISHED = 1e-8, 1e-5, 1e-24
 _DAMPING = 1e-13
 # Features that a step on a wide problem weighs, beyond those in use.
 _CANDIDATES = 25
-_BOLD_TURNS = 6
 # Past this many multiplications a Hessian is in float32, while its pivots keep this share of its diagonal.
 _DEAR_HESSIAN, _LEAST_PIVOT = 1_000_000, 1e-3
 
@@ -155,7 +154,10 @@ class Newton:
             return None
         if design.l1 is None:
             return lapack.dpotrs(self._system, point.gradient, lower=True)[0]
-        return lasso_step(self._system, point.gradient, point.theta, design.l1, _BOLD_TURNS)  # type: ignore[arg-type]
+        return lasso_step(self._system, point.gradient, point.theta, design.l1, self._rank(point))  # type: ignore[arg-type]
+
+    def _rank(self, point: _Point) -> int:
+        return min(int(np.count_nonzero(point.curvatures)), self.problem.live_rows * self.problem.outputs)
 
     def _prepare(self, point: _Point) -> bool:
         """False if the system needs a factor and has none."""
@@ -185,7 +187,9 @@ class Newton:
         features = np.sort(pulls.argpartition(-count)[-count:])
         places = (features + width * np.arange(outputs)[:, None]).ravel()
         hessian = self._with_ridge(self._hessian_on(design.columns[features], point), design.l2[places])
-        part = lasso_step(hessian, point.gradient[places], point.theta[places], design.l1[places])
+        part = lasso_step(
+            hessian, point.gradient[places], point.theta[places], design.l1[places], self._rank(point)
+        )
         if part is None:
             return None
         step = np.zeros(len(point.theta))
@@ -204,10 +208,14 @@ class Newton:
             hessian = (columns * (point.curvatures * design.weights)).dot(columns.T)
         else:
             left, right = problem.loss.coupling(design.targets, point.slopes, point.curvatures)  # type: ignore[attr-defined]
-            left = ((left * (-0.5 * design.weights))[:, None] * columns).reshape(outputs * width, -1)
-            links = left.dot((right[:, None] * columns).reshape(outputs * width, -1).T)
+            spread = ((left * np.sqrt(design.weights))[:, None] * columns).reshape(outputs * width, -1)
+            if left is right:
+                hessian = -spread.dot(spread.T)
+            else:
+                others = (right * np.sqrt(design.weights))[:, None] * columns
+                links = spread.dot(others.reshape(outputs * width, -1).T)
+                hessian = -0.5 * (links + links.T)
             # Each diagonal block is minus the sum of the others in its row, as in `coupled_gram`.
-            hessian = links + links.T
             blocks = hessian.reshape(outputs, width, outputs, width)
             own = np.einsum("kikj->kij", blocks)
             own[:] = 0.0

@@ -3,17 +3,18 @@
 import numpy as np
 from scipy.linalg import lapack
 
-_MOST_TURNS = 300
+_BOLD_TURNS, _MOST_TURNS = 5, 300
 
 
 def lasso_step(
-    hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray, l1: np.ndarray, bold_turns: int = 0
+    hessian: np.ndarray, gradient: np.ndarray, theta: np.ndarray, l1: np.ndarray, rank: int
 ) -> np.ndarray | None:
     """What to take from θ.
 
     Each turn heads for the minimiser with the present signs, and drops the coefficients that first reach
     zero. On arrival all that want to move are let in. The value never rises, so signs do not recur.
-    The first `bold_turns` instead go all the way and change every wrong sign, which is quicker but may cycle.
+    While the coefficients are fewer than the Hessian's greatest possible `rank`, the first few turns instead
+    go all the way and change every wrong sign. That is quicker, but may cycle.
     """
     x, slope, signs, arrived = theta.copy(), gradient, np.sign(theta), True
     bar = (1.0 + 1e-13) * l1
@@ -32,7 +33,7 @@ def lasso_step(
         crossing = ((now - step) * pulls[used] < 0.0).nonzero()[0]
         if arrived := not len(crossing):
             x[used] = now - step
-        elif turn < bold_turns:
+        elif turn < _BOLD_TURNS and len(used) < 0.9 * rank:
             x[used] = now - step
             _admit(signs, gradient + hessian.dot(x - theta), bar)
             x[used[crossing]] = signs[used[crossing]] = 0.0
