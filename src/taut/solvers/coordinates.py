@@ -12,6 +12,7 @@ from taut.solvers.lasso_steps import Coordinates, Rows, add_scores, measure_colu
 
 _SHUFFLED_SWEEPS = 3
 _LONGEST_WAIT, _FADE, _URGENT = 32, 0.1, 1.0
+_SWEEP_COST = 30_000  # Python's part in one, in entries.
 _FIRST_ROUND, _ROUND = 12, 3  # The work between leaps, in sweeps over all the columns.
 
 
@@ -49,11 +50,14 @@ def minimise_on_columns(
         if matrix.intercept and total == np.inf:
             gain += _move_intercepts(theta, point.gradient, rows, totals)
         first, work = first or gain, work - costs[order].sum() - 2 * len(start) - matrix.n_rows
-        if work <= 0.0 or (gain <= accuracy * first and len(order) == len(start)):
+        # While all the sweeps have cost less than half a pass, going further may save one.
+        cheap = matrix.sparse and sweeps * costs.sum() - work + _SWEEP_COST * sweep < 0.5 * matrix.entries
+        enough = first * (accuracy**2 if cheap else accuracy)
+        if work <= 0.0 or (gain <= enough and len(order) == len(start)):
             break
         # Columns are visited about as often as their gain for each entry deserves.
         urgency[order] = np.maximum(gains[order] / costs[order], _FADE * urgency[order])
-        complete, age = gain <= accuracy * first or sweep == 1, sweep - round_start
+        complete, age = gain <= enough or sweep == 1, sweep - round_start
         wait = age & -age
         if not complete and (work <= round_end or wait >= _LONGEST_WAIT):
             if total < np.inf:
