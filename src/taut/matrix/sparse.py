@@ -51,11 +51,14 @@ class Sparse(Matrix):
         return matrix
 
     def block(self, rows: slice) -> Block:
-        # The views are kept, not the block, whose reference back would put off freeing the matrix.
+        return _SparseBlock(self, rows, None)
+
+    def views(self, rows: slice) -> tuple[Any, Any]:
+        """Some rows and their transpose, for SciPy. Compiled loops have no need of them."""
         key = (rows.start, rows.stop)
         if key not in self._views:
             self._views[key] = _views_of(self.values, rows)
-        return _SparseBlock(self, rows, *self._views[key])
+        return self._views[key]
 
     def take(self, rows: np.ndarray) -> Matrix:
         return Sparse(self.values[rows], self.shift, self.intercept, self.compiled)
@@ -252,15 +255,17 @@ def _views_of(values: csr_array, rows: slice) -> tuple[Any, Any]:
 
 
 class _SparseBlock(StoredBlock):
-    def __init__(self, matrix: Sparse, rows: slice, features: Any, transposed: Any) -> None:
-        super().__init__(matrix, rows, features)
-        self._transposed, self._gram_densely = transposed, matrix.gram_densely
+    _matrix: Sparse
+
+    @property
+    def features(self) -> Any:
+        return self._matrix.views(self.rows)[0]
 
     def _multiply(self, weights: np.ndarray) -> np.ndarray:
         return (self.features @ weights.T).T
 
     def _multiply_transposed(self, multipliers: np.ndarray) -> np.ndarray:
-        return (self._transposed @ multipliers.T).T
+        return (self._matrix.views(self.rows)[1] @ multipliers.T).T
 
     @cached_property
     def _squared(self) -> Block:
@@ -271,7 +276,7 @@ class _SparseBlock(StoredBlock):
         return Block(self.rows, squared, self.ones)
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
-        if self._gram_densely:
+        if self._matrix.gram_densely:
             return super().gram(weights)
         if (matrix := self._matrix).compiled:
             from taut.matrix.grams import sparse_gram
