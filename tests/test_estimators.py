@@ -145,6 +145,8 @@ for loss in ("squared", "huber", "quantile"):
     taut.LinearRegressor(loss).fit(X, X[:, 0] ** 3)
     taut.LinearRegressor(loss, alpha="auto", l1_ratio=1.0).fit(X, X[:, 0] ** 3)
 taut.LinearClassifier(alpha=0.01, l1_ratio=1.0).fit(X, X[:, 0] ** 3 > X[:, 1])
+X = np.random.default_rng(0).normal(size=(3000, 100))
+taut.LinearClassifier(alpha=0.01, l1_ratio=1.0).fit(X, X[:, 0] ** 3 > X[:, 1])
 print("numba" in sys.modules)"""
     assert run(code) == "False"
 

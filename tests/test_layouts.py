@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 
 import taut
+from taut.matrix import as_matrix
 from taut.matrix.dense import Dense
+from taut.training import Settings
+from taut.training.task import Task
 
 
 @pytest.mark.parametrize(
@@ -38,3 +41,43 @@ def test_a_numeric_dataframe_is_its_array_with_names():
     with pytest.raises(taut.DataError, match="NaN at row 0, column 'b'"):
         named.fit(frame.assign(b=np.nan), y)
     assert not hasattr(named.fit(pd.DataFrame(X), y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("n", "d"), [(300, 30), (9000, 61), (4400, 120), (700, 801)])
+@pytest.mark.parametrize("unit", [1.0, 1e-25, 1e25])
+def test_a_gram_matrix_in_float32_is_right_to_its_precision(n, d, order, unit):
+    rng = np.random.default_rng(d)
+    X = np.asarray(rng.normal(size=(n, d)) * np.where(np.arange(d) == 3, unit, 1.0), order=order)
+    weights = 1e-60 * rng.random(n) ** 4 * (rng.random(n) < 0.7)
+    matrix = as_matrix(X, intercept=True)
+    design = np.column_stack([X - matrix.shift, np.ones(n)])
+    exact = design.T * weights @ design
+    sizes = np.sqrt(exact.diagonal())
+    error = (matrix.block(slice(0, n)).gram(weights, matrix.scales) - exact) / np.outer(sizes, sizes)
+    assert np.abs(error).max() < 2e-6
+
+
+def test_columns_of_long_rows_are_the_same_whatever_was_asked_before():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70, 8000)) + 100.0 * (np.arange(8000) % 2)
+    matrix = as_matrix(X, intercept=True)
+    for count in (300, 900, 0, 900, 900, 2000, 5):
+        columns = np.sort(rng.choice(8000, count, replace=False))
+        storage, lines = matrix.by_columns(columns)
+        np.testing.assert_array_equal(storage.values[lines], (X - matrix.shift).T[columns])
+        np.testing.assert_array_equal(matrix.take_columns(columns).values, X[:, columns])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_first_pass_measures_the_columns(order, weighted):
+    rng = np.random.default_rng(0)
+    X, weights = (
+        np.asarray(rng.normal(size=(10_001, 53)), order=order),
+        rng.random(10_001) if weighted else None,
+    )
+    problem = Task.of(X, X[:, 0], Settings("huber"), weights, None).parts()[0](1.0)
+    problem.evaluate(problem.zeros())
+    expected = np.sqrt(np.average((X - problem.matrix.shift) ** 2, axis=0, weights=weights))
+    np.testing.assert_allclose(vars(problem)["scales"], np.append(expected, 1.0), rtol=1e-12)

@@ -6,11 +6,14 @@ from scipy import sparse
 
 from taut.matrix import as_matrix
 from taut.matrix.parallel import using_threads
+from taut.objective.bounds import levelled, tangent_plane
 from taut.objective.losses import SQUARED
 from taut.objective.problem import Problem
 from taut.solvers.factor import Factor
 from taut.solvers.row_system import RowSystem
 from taut.solvers.secants import Secants
+from taut.training import Settings
+from taut.training.task import Task
 
 
 @pytest.mark.parametrize(("single", "accuracy"), [(False, 1e-11), (True, 1e-3)])
@@ -67,3 +70,16 @@ def test_the_system_by_rows_is_the_system_by_columns(shape, intercept, n_free, s
     design = matrix.block(slice(0, shape[0])).design()
     np.testing.assert_allclose(give * forces - step @ design.T, wanted, atol=1e-9)
     np.testing.assert_allclose(l2 * step + forces @ design, -excess, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_levelled_plane_lies_below_the_data_term(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(40, 3))
+    problem = Task.of(X, rng.random(40) < 0.5, Settings("logistic"), None, None).parts()[0](0.1)
+    one, other = (problem.evaluate(np.append(0.3 * rng.normal(size=3), b)[None]) for b in (2.0, -3.0))
+    plane = levelled(problem, tangent_plane(problem, one), other)
+    assert abs(plane.slope[0, -1]) < 1e-15
+    for theta in (one.theta, other.theta, *rng.normal(size=(20, 1, 4))):
+        height = plane.height + np.vdot(plane.slope, theta - plane.theta)
+        assert height <= problem.evaluate(theta).objective - problem.penalty(theta)

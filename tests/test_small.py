@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso
 
 import taut
-from taut.solvers import choose
+from taut.solvers import choose, kinked
 from taut.solvers.small.signs import lasso_step
 
 LOSSES = (*REGRESSION, "logistic", "hinge", "squared_hinge")
@@ -88,11 +88,12 @@ def test_a_wide_l1_path_scores_as_the_general_route_does(loss, n_classes, answer
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_search_for_signs_agrees_with_coordinate_descent(seed):
+@pytest.mark.parametrize("rank", [0, 25], ids=["cautious", "bold"])
+def test_the_search_for_signs_agrees_with_coordinate_descent(seed, rank):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(25, 12)) + 2 * rng.normal(size=(25, 1)), rng.normal(size=25)
     start = rng.normal(size=12) * (rng.random(12) < 0.5)
-    found = start - lasso_step(X.T @ X / 25, (X @ start - y) @ X / 25, start, np.full(12, 0.08))
+    found = start - lasso_step(X.T @ X / 25, (X @ start - y) @ X / 25, start, np.full(12, 0.08), rank)
     expected = Lasso(0.08, fit_intercept=False, tol=1e-14, max_iter=100_000).fit(X, y).coef_
     np.testing.assert_allclose(found, expected, atol=1e-10)
     np.testing.assert_array_equal(found == 0, expected == 0)
@@ -122,3 +123,33 @@ def test_a_hinge_is_centred_from_either_end_of_its_level_stretch():
         kinks, positives = np.sort(y - x * fitted.coef_[0, 0]), np.count_nonzero(y > 0)
         assert fitted.intercept_[0] == pytest.approx(kinks[positives - 1 : positives + 1].mean(), abs=1e-7)
         assert fitted.dual_coef_ @ fitted.support_vectors_ == pytest.approx(fitted.coef_, abs=1e-7)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("loss", ["huber", "logistic", "squared_hinge"])
+@pytest.mark.parametrize("columns", ["plain", "nearly dependent", "tiny"])
+def test_middling_fits_lose_nothing_to_float32(loss, l1_ratio, columns, answers, monkeypatch):
+    estimator, X, y = case(loss, 3, (1000, 60), alpha=1e-7 if columns != "plain" else 0.01, l1_ratio=l1_ratio)
+    if columns == "nearly dependent":
+        X[:, 5] = X[:, 4] + 1e-3 * X[:, 5]
+    elif columns == "tiny":
+        X[:, 0] *= 1e-30
+        estimator.set_params(standardize=True)
+    estimator.fit(X, y)
+    assert answers[0] and estimator.certificate_.converged
+    general = by_general_route(monkeypatch, clone(estimator).set_params(tol=0.0), X, y)
+    np.testing.assert_allclose(estimator.coef_, general.coef_, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize(("loss", "n_classes"), [("quantile", 2), ("hinge", 2), ("hinge", 3)])
+def test_a_working_set_ends_at_the_vertex_of_all_rows(loss, n_classes, l1_ratio, monkeypatch):
+    found, solve = [], kinked.solve_working_set
+    monkeypatch.setattr(kinked, "solve_working_set", lambda *given: found.append(solve(*given)) or found[-1])
+    estimator, X, y = case(loss, 4, (16_000, 12), n_classes, alpha=0.003, l1_ratio=l1_ratio)
+    own = estimator.fit(X, y).certificate_
+    assert found[-1] and own.gap < 1e-11
+    assert objective(estimator, X, y) == pytest.approx(own.objective, rel=1e-12)
+    monkeypatch.setattr(kinked, "solve_working_set", lambda *_: None)
+    other = clone(estimator).set_params(tol=0.0).fit(X, y).certificate_
+    assert own.objective == pytest.approx(other.objective, rel=1e-11)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from taut.matrix.grams import mirror
+from taut.matrix.grams import aligned_zeros, mirror
 from taut.matrix.jit import inline, kernel
 from taut.matrix.lanes import LANES, load, prefetch, repeat, store, total
 
@@ -17,11 +17,9 @@ def column_gram(
 ) -> np.ndarray:
     """`narrow_gram` for `DenseColumns`. It does not skip rows of weight zero."""
     width = n_columns + 1 + len(extra)
-    size, stride = -(-width // 4) * 4, _TILE + LANES
-    # Each column begins on a cache line, and not a power of two from the last.
-    space = np.zeros(size * stride + LANES)
-    offset = LANES - np.int64(space.ctypes.data // 8 % LANES)
-    tile, gram = space[offset : offset + size * stride].reshape(size, stride), np.zeros((size, size))
+    size = -(-width // 4) * 4
+    # No column begins a power of two from the last.
+    tile, gram = aligned_zeros(size, _TILE + LANES, np.float64), np.zeros((size, size))
     for first in range(0, len(weights), _TILE):
         roots = np.sqrt(weights[first : first + _TILE])
         for j in range(n_columns):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numba import uint64
+from numba.extending import register_jitable
 
 from taut.matrix.accessors import copy_row, entry, fetch, line
 from taut.matrix.jit import inline, kernel, lean_kernel
@@ -13,12 +14,15 @@ _TILE, _AHEAD = 128, 64
 _LINE = 8 * LANES  # Bytes in a register, and in a line of the cache.
 
 
-def aligned_zeros(n_rows: int, width: int, dtype: Any = np.float64) -> np.ndarray:
+@register_jitable
+def aligned_zeros(n_rows: int, width: int, dtype: Any) -> np.ndarray:
     """Rows of whole cache lines, and so at least `width` long. Loads that straddle two are a fifth slower."""
-    length = -(-width * np.dtype(dtype).itemsize // _LINE) * _LINE
-    space = np.zeros(n_rows * length + _LINE, np.uint8)
-    first = -space.ctypes.data % _LINE
-    return space[first : first + n_rows * length].view(dtype).reshape(n_rows, -1)
+    size = np.empty(0, dtype).itemsize
+    count = _LINE // size
+    length = -(-width // count) * count
+    space = np.zeros(n_rows * length + count, dtype)
+    first = count - np.int64(space.ctypes.data) // size % count
+    return space[first : first + n_rows * length].reshape(n_rows, length)
 
 
 def narrow_gram(
@@ -30,7 +34,7 @@ def narrow_gram(
     """
     width = n_columns + 1 + len(extra)
     tile = aligned_zeros(_TILE, width, dtype)
-    gram = aligned_zeros(padded(width), tile.shape[1])
+    gram = aligned_zeros(padded(width), tile.shape[1], np.float64)
     _add_rows(storage, start, np.sqrt(weights), n_columns, extra, tile, gram)
     return gram[:width, :width]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import overload
 
 from taut.matrix.accessors import add_squares, copy_row, fetch, pull, scores
-from taut.matrix.grams import add_products, padded
+from taut.matrix.grams import add_products, aligned_zeros, padded
 from taut.matrix.jit import kernel, method
 from taut.matrix.lanes import LANES, larger, largest, load, polynomial, repeat, store, total
 from taut.objective.losses import exp_negative, log1p_fraction
@@ -102,11 +102,12 @@ def sweep_softmax(
 ) -> tuple[float, np.ndarray, float, float]:
     """`sweep` for dense rows and K classes."""
     n_classes, width = theta.shape
-    by_column, gradient = np.zeros((width, padded(n_classes))), np.zeros((padded(width), padded(n_classes)))
+    by_column = aligned_zeros(width, n_classes, np.float64)
+    gradient = aligned_zeros(padded(width), n_classes, np.float64)
     for k in range(n_classes):
         for j in range(width):
             by_column[j, k] = theta[k, j]
-    tile, z = np.zeros((_TILE, padded(width))), np.empty((_TILE, padded(n_classes)))
+    tile, z = aligned_zeros(_TILE, width, np.float64), aligned_zeros(_TILE, n_classes, np.float64)
     flat, own_chances, s = z.reshape(z.size), np.empty(_TILE), np.ones(_TILE)
     behind, others = np.empty(_TILE), np.empty(_TILE)
     value, bend, force = 0.0, repeat(0.0), repeat(0.0)

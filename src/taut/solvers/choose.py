@@ -18,7 +18,7 @@ from taut.solvers.kinked import solve_kinked
 from taut.solvers.metrics import LARGEST_HESSIAN, pass_cost, plan_metric
 from taut.solvers.moments import solve_from_moments
 from taut.solvers.overlap import refuse_overlap
-from taut.solvers.pivoting import solve_by_pivoting
+from taut.solvers.pivoting import solve_by_pivoting, suits_pivoting
 from taut.solvers.small import solve_small
 from taut.solvers.smooth import TooSharp, solve_smooth
 from taut.solvers.strong import is_strongly_held, solve_strongly_held
@@ -145,18 +145,11 @@ class _Shape(NamedTuple):
         return self.order**2 <= LARGEST_HESSIAN
 
     def suits_pivoting(self, problem: Problem) -> bool:
-        term, matrix = term_of(problem.loss), problem.matrix
-        if term is None or problem.quadratic or problem.outputs > 1 or problem.has_free_features:
-            return False
-        if problem.l1 is not None or problem.tilt is not None or problem.scattered or is_hard(problem):
-            return False
-        # With more rows it tends to cycle, soonest where the multipliers have two bounds to jump between.
-        most = (1.0 if self.kinked and term.low < 0.0 else 1.8) * matrix.width
-        if problem.live_rows > min(most, math.isqrt(LARGEST_HESSIAN)):
+        if is_hard(problem) or not suits_pivoting(problem):
             return False
         if self.kinked or self.suits_row_span(problem):
             return True
-        return not matrix.sparse and problem.loss.stiffness * problem.reach > 50.0
+        return not problem.matrix.sparse and problem.loss.stiffness * problem.reach > 50.0
 
     def suits_row_span(self, problem: Problem) -> bool:
         pays = self.kinked or not problem.matrix.sparse or self.order <= 500

@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from taut.objective.bounds import Plane, allowing_for_rounding, tangent_plane
-from taut.objective.kinks import assess, errors_at, is_hard, measure
+from taut.objective.kinks import assess, errors_at, is_hard, measure, piece
 from taut.objective.problem import Problem
 from taut.solvers.effort import ROUGH_GAP, Effort, NotFinite, Solution
 from taut.solvers.interior import interior_point
 from taut.solvers.metrics import pass_cost
+from taut.solvers.pivoting import solve_by_pivoting, suits_pivoting
 from taut.solvers.rounding import (
     distances_of,
     judged,
@@ -24,6 +25,7 @@ from taut.solvers.rounding import (
     slopes_of,
     solve_rounded,
 )
+from taut.solvers.small import solve_working_set
 from taut.solvers.smooth import worth_sampling
 from taut.solvers.systems import LARGEST_ORDER, system_cost
 from taut.solvers.wide import solve_on_row_span
@@ -118,6 +120,13 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
 
 
 def _on_all_rows(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
+    found = None
+    if is_hard(problem) and suits_pivoting(problem) and tol:
+        found = solve_by_pivoting(problem, None, tol, effort, False)
+    elif problem.tilt is not None and piece(problem).high < math.inf:
+        found = solve_working_set(problem, effort)
+    if found:
+        return found
     if (
         problem.tilt is not None
         or problem.l1 is not None

@@ -22,7 +22,7 @@ from taut.solvers.metrics import pass_cost
 _ROUNDING = 2e-14
 _LEAST_RCOND = 1e-9
 # Passes that the iterative route would take.
-_WORTH_PASSES, _FITS_ON_A_PATH = 4.5, 10
+_WORTH_PASSES, _FITS_ON_A_PATH = 5.5, 8
 
 
 @dataclass

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taut.objective.kinks import piece
+from taut.objective.kinks import is_hard, piece
+from taut.objective.losses import term_of
 from taut.objective.problem import Problem
 from taut.solvers.effort import ROUGH_GAP, Effort, Solution
 from taut.solvers.factor import Factor
+from taut.solvers.metrics import LARGEST_HESSIAN
 from taut.solvers.rounding import judged
 
 # Dependent rows would let their multipliers leap. So each is tied to its last settled value, at first by a
@@ -28,6 +30,16 @@ class _Progress(NamedTuple):
     products: np.ndarray
     sides: np.ndarray
     forces: np.ndarray
+
+
+def suits_pivoting(problem: Problem) -> bool:
+    term = term_of(problem.loss)
+    if term is None or problem.quadratic or problem.outputs > 1 or problem.has_free_features:
+        return False
+    # With more rows it tends to cycle, soonest where the multipliers have two bounds to jump between.
+    most = (1.0 if term.width == 0.0 and term.low < 0.0 else 1.8) * problem.matrix.width
+    plain = problem.l1 is None and problem.tilt is None and not problem.scattered
+    return plain and problem.live_rows <= min(most, math.isqrt(LARGEST_HESSIAN))
 
 
 def solve_by_pivoting(
@@ -142,6 +154,8 @@ class _Guess:
     def excess(self) -> float:
         """The gap as the products have it, if no force is beyond its bounds."""
         loss, y, u = self.problem.loss, self._targets, self.multipliers()
+        if is_hard(self.problem):  # θ will be scaled until no margin is short, and that counts twice.
+            return 4.0 * float(np.abs((1.0 - y * self.scores)[self.sides == 0.0]).max(initial=0.0))
         values = loss.evaluate(y, self.scores)[0]
         objective = values @ self._weights - 0.5 * self.forces @ (self.scores - self.intercept)
         return float((values + loss.conjugate(y, u) - u * self.scores) @ self._weights / objective)

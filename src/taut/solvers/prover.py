@@ -37,6 +37,10 @@ class Prover:
         # A sample's bound is looser by as much as it has less of the curvature.
         return 1e-4 * tol if self.sample is None else 1.6 * tol * self.problem.unit / self.sample.unit
 
+    def hopeful_decrement(self, tol: float) -> float:
+        """Under an L1 penalty, the decrement of a step after which a bound is worth trying."""
+        return 1e-3 if self.sample is None and _is_plain_lasso(self.problem) else 0.01 * tol
+
     def bound(self, stepper: Stepper, tol: float) -> float:
         """A lower bound. Work that is unlikely to bring it within `tol` is left out; at 1, none is."""
         problem, point = self.problem, stepper.point
@@ -140,12 +144,16 @@ class Prover:
         return lower
 
 
+def _is_plain_lasso(problem: Problem) -> bool:
+    return problem.l1 is not None and not (problem.has_free_features or problem.l2.any() or problem.uneven)
+
+
 def _is_hopeless(problem: Problem, point: Point, tol: float) -> bool:
     """Whether a slope so exceeds its L1 weight that shrinking it to fit would lose more than `tol`."""
-    if problem.l1 is None or problem.has_free_features or problem.l2.any() or problem.uneven:
+    if not _is_plain_lasso(problem):
         return False
     features = slice(problem.matrix.n_columns)
-    excess = float((np.abs(point.gradient[:, features]) / problem.l1[features]).max(initial=0.0)) - 1.0
+    excess = float((np.abs(point.gradient[:, features]) / problem.l1[features]).max(initial=0.0)) - 1.0  # type: ignore[index]
     return excess * problem.penalty(point.theta) > 3.0 * tol * point.objective
 
 

@@ -131,7 +131,7 @@ def _prove(stepper: Stepper, prover: Prover, tol: float, polish: bool, give_up: 
         stalled = stall.has_set_in(stepper)
         if not stalled and stepper.advance():
             # Under an L1 penalty aiming costs more than a bound does, so try one first.
-            if problem.l1 is not None and not polish and is_proven(0.01 * tol):
+            if problem.l1 is not None and not polish and is_proven(prover.hopeful_decrement(tol)):
                 break
             stepper.aim()
         elif stepper.effort.exhausted or not (stall.allows_retry() and stepper.sharpen()):

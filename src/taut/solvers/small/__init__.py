@@ -11,7 +11,7 @@ from taut.objective.problem import Problem
 from taut.solvers.effort import Effort, Solution
 from taut.solvers.small.design import LARGEST_ORDER, Design
 from taut.solvers.small.newton import Newton
-from taut.solvers.small.vertex import find_vertex
+from taut.solvers.small.vertex import find_vertex, has_few_terms
 
 # Multiplications. Along a path, a dearer Hessian is better carried over, as the general route does.
 _CHEAP_HESSIAN = 1_000_000
@@ -36,12 +36,22 @@ def solve_small(
     carries = smooth and start is not None and problem.l1 is None
     if carries and matrix.entries * matrix.width * outputs**2 > _CHEAP_HESSIAN:
         return None
-    design = Design(problem, effort)
+    design = Design(problem, effort, 0.0 if few_entries else tol)
     if not design.is_determined():
         return None
     if smooth and (found := Newton(design).minimise(start, tol)):
         return found
-    return find_vertex(design) if narrow and term and term.high < math.inf else None
+    return (
+        find_vertex(design) if narrow and term and term.high < math.inf and has_few_terms(problem) else None
+    )
+
+
+def solve_working_set(problem: Problem, effort: Effort) -> Solution | None:
+    """For the few rows that are near a kink, and a tilt for the others."""
+    if problem.matrix.sparse or not has_few_terms(problem) or effort.limit < 100:
+        return None
+    design = Design(problem, effort)
+    return find_vertex(design) if design.is_determined() else None
 
 
 def _is_middling(problem: Problem) -> bool:

@@ -17,11 +17,11 @@ _L1_NOISE = 1e-9
 class Design:
     """`columns` is Aᵀ, and `weights` include the unit. The penalties are those of θ flattened."""
 
-    def __init__(self, problem: Problem, effort: Effort) -> None:
+    def __init__(self, problem: Problem, effort: Effort, tol: float = 0.0) -> None:
         matrix, outputs = problem.matrix, problem.outputs
-        self.problem, self.effort = problem, effort
+        self.problem, self.effort, self._gap = problem, effort, max(tol, _GAP)
         self.block = matrix.block(slice(0, matrix.n_rows))
-        self.columns = self.block.features.T
+        self.columns = self.block.design().T
         self.targets = problem.targets if outputs > 1 else problem.targets.astype(np.float64)
         self.weights = np.empty(matrix.n_rows)
         self.weights[:] = problem.unit if problem.weights is None else problem.unit * problem.weights
@@ -45,9 +45,13 @@ class Design:
         """θ, if the plane of these multipliers, which has this height there, shows it to be optimal."""
         problem, pulls = self.problem, multipliers * self.weights
         terms = np.abs(pulls).dot(np.abs(self.columns.T))
+        slope = pulls.dot(self.columns.T)
+        if problem.tilt is not None:
+            height += problem.constant + float(np.vdot(problem.tilt, theta))
+            slope, terms = slope + problem.tilt, terms + np.abs(problem.tilt)
         noise = terms * (CANCELLED * problem.free)
         if problem.l1 is not None:
             noise += _L1_NOISE * problem.l1
-        lower = lower_bound(problem, Plane(theta, height, pulls.dot(self.columns.T), noise))
+        lower = lower_bound(problem, Plane(theta, height, slope, noise))
         lower = min(lower, objective) - EPSILON * (64.0 * objective + float(np.vdot(np.abs(theta), terms)))
-        return Solution(theta, objective, lower) if objective - lower < _GAP * objective else None
+        return Solution(theta, objective, lower) if objective - lower < self._gap * objective else None

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from taut.objective.kinks import assess, piece
+from taut.objective.problem import Problem
 from taut.solvers.effort import Solution
 from taut.solvers.small.design import LARGEST_ORDER, Design
 
@@ -20,10 +21,16 @@ _WALLS = np.array([[1.0], [-1.0]])
 _GIVE = 1e-8
 
 
+def has_few_terms(problem: Problem) -> bool:
+    order = problem.outputs * problem.matrix.width
+    return (
+        order <= LARGEST_ORDER
+        and problem.live_rows * max(problem.outputs - 1, 1) * (order + 20) <= _MOST_ENTRIES
+    )
+
+
 def find_vertex(design: Design) -> Solution | None:
     problem = design.problem
-    if problem.live_rows * max(problem.outputs - 1, 1) * (len(design.l2) + 20) > _MOST_ENTRIES:
-        return None
     terms = _Terms(design)
     slopes, widths, errors = terms.slopes, terms.widths, terms.at_zero
     order, count = slopes.shape
@@ -96,6 +103,8 @@ class _Terms:
         errors = loss.errors(y, np.zeros((outputs, len(weights))))
         span, self._of_rows = term.high - term.low, errors.size
         self.tilt, self.slopes = term.low * slopes.sum(axis=1), span * slopes
+        if problem.tilt is not None:
+            self.tilt += problem.tilt.ravel()
         self.at_zero = ((errors - term.low * term.width) * (span * weights)).ravel()
         self.widths = np.concatenate([(span**2 * term.width) * weights] * len(errors))
         self._penalised = np.empty(0, np.intp)
