@@ -83,11 +83,10 @@ def solve(
             return found
         start = Solution(found.theta, problem.evaluate(problem.zeros()).objective)
 
-    pivots = not polish and shape.suits_pivoting(problem)
+    pivots = not polish and shape.pays_to_pivot(problem)
     if (pivots or shape.suits_row_span(problem)) and problem.live_rows < problem.matrix.n_rows:
         return without_removed_rows(problem, start, partial(again, polish=polish))
-    single = shape.wide and problem.matrix.compiled and not problem.matrix.sparse
-    if pivots and (found := solve_by_pivoting(problem, start, tol, effort, single)):
+    if pivots and (found := solve_by_pivoting(problem, start, tol, effort)):
         return found
     if shape.suits_row_span(problem):
         effort.spend(problem)
@@ -144,12 +143,13 @@ class _Shape(NamedTuple):
     def factorable(self) -> bool:
         return self.order**2 <= LARGEST_HESSIAN
 
-    def suits_pivoting(self, problem: Problem) -> bool:
+    def pays_to_pivot(self, problem: Problem) -> bool:
+        """A hard margin pivots only on its working sets, and descent is quicker under a strong penalty."""
         if is_hard(problem) or not suits_pivoting(problem):
             return False
         if self.kinked or self.suits_row_span(problem):
             return True
-        return not problem.matrix.sparse and problem.loss.stiffness * problem.reach > 50.0
+        return not problem.matrix.sparse and problem.loss.stiffness * problem.reach > _WEAK / 4
 
     def suits_row_span(self, problem: Problem) -> bool:
         pays = self.kinked or not problem.matrix.sparse or self.order <= 500
@@ -190,7 +190,7 @@ def _epochs_on_dense_rows(problem: Problem, shape: _Shape) -> float:
     matrix, rows = problem.matrix, problem.live_rows
     if rows <= matrix.width and matrix.compiled and not problem.quadratic:
         # The span of the rows is quickly found, and so are a piecewise loss's multipliers.
-        epochs = rows / (50 if shape.wide else 20 if shape.suits_pivoting(problem) else 4)
+        epochs = rows / (50 if shape.wide else 20 if shape.pays_to_pivot(problem) else 4)
         return epochs if epochs > 40 else 0
     if not shape.kinked:
         return 0

@@ -122,7 +122,7 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
 def _on_all_rows(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:
     found = None
     if is_hard(problem) and suits_pivoting(problem) and tol:
-        found = solve_by_pivoting(problem, None, tol, effort, False)
+        found = solve_by_pivoting(problem, None, tol, effort)
     elif problem.tilt is not None and piece(problem).high < math.inf:
         found = solve_working_set(problem, effort)
     if found:

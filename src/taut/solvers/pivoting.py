@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.kinks import is_hard, piece
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
@@ -37,15 +38,15 @@ def suits_pivoting(problem: Problem) -> bool:
     if term is None or problem.quadratic or problem.outputs > 1 or problem.has_free_features:
         return False
     # With more rows it tends to cycle, soonest where the multipliers have two bounds to jump between.
-    most = (1.0 if term.width == 0.0 and term.low < 0.0 else 1.8) * problem.matrix.width
+    most = (1.8 if term.low == 0.0 else 1.25 if term.width else 1.0) * problem.matrix.width
     plain = problem.l1 is None and problem.tilt is None and not problem.scattered
     return plain and problem.live_rows <= min(most, math.isqrt(LARGEST_HESSIAN))
 
 
 def solve_by_pivoting(
-    problem: Problem, start: Solution | None, tol: float, effort: Effort, single: bool
+    problem: Problem, start: Solution | None, tol: float, effort: Effort
 ) -> Solution | None:
-    """None if it did not reach `tol`. No row has weight zero. `single` permits float32 systems."""
+    """None if it did not reach `tol`. No row has weight zero."""
     matrix, earlier = problem.matrix, start and start.progress
     leeway = 1.0 / problem.l2[: matrix.n_columns]
     if (
@@ -57,11 +58,12 @@ def solve_by_pivoting(
         guess = _Guess(problem, products, earlier.sides, earlier.forces)
     else:
         effort.spend(problem)
+        single = matrix.compiled and not matrix.sparse and 2 * matrix.n_rows < matrix.width
         guess = _Guess(problem, matrix.row_products(leeway, single), *np.zeros((2, matrix.n_rows)))
     tol = tol if effort.proof else max(tol, ROUGH_GAP)
     fewest, waited, gap = math.inf, 0, math.inf
     for _ in range(_MOST_TURNS):
-        effort.spend(problem, 0.0)
+        stop_if_cancelled()
         changes = guess.turn()
         fewest, waited = (changes, 0) if changes < 0.8 * fewest else (fewest, waited + 1)
         if effort.exhausted or not math.isfinite(excess := guess.excess()):

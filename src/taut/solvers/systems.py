@@ -88,9 +88,11 @@ class ByRows(Systems):
     def __init__(self, terms: Terms) -> None:
         super().__init__(terms)
         self.system, self._weights = RowSystem(self.problem), terms.of_rows(terms.weights)
+        if self.problem.l1 is None:
+            self.system.set_leeway(1.0 / self.problem.l2)
 
     def prepare(self, curvatures: np.ndarray) -> None:
-        if self.problem.l1 is not None or not hasattr(self, "_curvatures"):
+        if self.problem.l1 is not None:
             self.system.set_leeway(1.0 / self._ridge(curvatures, np.inf)[0])
         self.system.set_give(1.0 / (self.terms.of_rows(curvatures) * self._weights)[0])
         self._curvatures = curvatures
