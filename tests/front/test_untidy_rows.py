@@ -117,6 +117,44 @@ def test_ordinary_rows_called_total_stay_whatever_they_add_up_to(seed, tmp_path)
     assert len(read(tmp_path / "sales", Reading())) == n + 1
 
 
+CHANCE = {
+    "signs": lambda rng, shape: rng.choice([-1, 1], shape),
+    "scores": lambda rng, shape: rng.integers(-2, 3, shape),
+    "rounded": lambda rng, shape: rng.normal(size=shape).round(1),
+    "rare counts": lambda rng, shape: rng.geometric(0.5, shape) * (rng.random(shape) < 0.2),
+}
+
+
+@pytest.mark.parametrize("odd", [None, "Total Energies"])
+@pytest.mark.parametrize("kind", CHANCE)
+def test_rows_that_match_a_sum_by_chance_stay(kind, odd, tmp_path):
+    for seed in range(24):
+        rng, names = np.random.default_rng(seed), [f"Firm {i}" for i in range(60)]
+        for row in rng.choice(59, 1 + seed % 2):
+            names[row] = odd
+        numbers = pl.DataFrame(CHANCE[kind](rng, (60, [1, 2, 10][seed % 3])))
+        pl.DataFrame({"name": names}).hstack(numbers).write_csv(path := tmp_path / "firms.csv")
+        assert len(read(path, Reading())) == 60
+
+
+@pytest.mark.parametrize("units", [5, 0, None])
+def test_an_unlabelled_row_with_one_sum_is_kept_and_named(units, tmp_path):
+    odd = [None, "N", units, sum(row[3] for row in ROWS[:20])]
+    _, (note,) = rows_read([*ROWS[:20], odd, *ROWS[20:]], "csv", tmp_path)
+    assert len(read(tmp_path / "sales", Reading())) == 41 and "empty first cell was kept" in note
+
+
+def test_a_last_row_that_matches_a_few_small_numbers_stays(tmp_path):
+    rows = [[name, 1, int(i % 8 == 0), price] for i, (name, _, _, price) in enumerate(ROWS)]
+    assert not rows_read([*rows, ["A40", None, 5, 120.0]], "csv", tmp_path)[1]
+
+
+@pytest.mark.parametrize("name", ["Max", "Media", "Soma"])
+def test_a_row_that_the_total_includes_stays_whatever_it_is_called(name, tmp_path):
+    rows = [*ROWS, [name, None, 4, 120.0], ["Total", None, UNITS + 4, PRICE + 120]]
+    assert rows_read(rows, "csv", tmp_path)[0][-1] == name
+
+
 def noise(n, width=60):
     return pl.DataFrame(np.random.default_rng(0).normal(size=(n, width + 1))).rename({"column_0": "y"})
 

@@ -11,7 +11,7 @@ from taut.encoding.parsing import parse_number
 from taut.tables.styles import is_number
 
 _MOST_ROWS, JUDGED_COLUMNS = 12, 20
-_FEWEST_ADDENDS = 5
+FEWEST_ADDENDS = 10  # Of all sums together. Fewer small numbers can add up by chance.
 TOTAL_WORDS = (
     "totals?|totaal|totale|totalt|totaux|total général|total general"
     "|sum|summe|somme|somma|suma|summa|soma|gesamt(summe|ergebnis)?|insgesamt|razem|итого|合计|合計"
@@ -31,7 +31,10 @@ def without_footer(frame: Any, notes: list[str]) -> Any:
         row = [spelling(cell) for cell in frame.row(at)]
         filled = [cell for cell in row if cell]
         label = _label(frame, at, row)
-        if _TOTAL.fullmatch(label) or _adds_up(frame, at, row, label):
+        if _adds_up(frame, at, row, label):
+            start, plain = at, True
+            break  # What it adds up is data, whatever it is called.
+        if _TOTAL.fullmatch(label):
             start, plain = at, True
         elif _STATISTIC.fullmatch(label):
             start, plain = at, plain or _stands_apart(frame.row(at - 1), row.index(label))
@@ -68,17 +71,19 @@ def _adds_up(frame: Any, at: int, row: list[str], label: str) -> bool:
     if not label and (all(row) or not all(is_number(cell) for cell in row if cell)):
         return False
     places = [place for place, cell in enumerate(row) if cell and cell != label][:JUDGED_COLUMNS]
-    sums = sum(any(_is_sum(row[p], frame.to_series(p).head(at), mark) for mark in ".,") for p in places)
-    return sums >= len(places) / 2 > 0
+    counts = [max(_summed(row[p], frame.to_series(p).head(at), mark) for mark in ".,") for p in places]
+    sums = [count for count in counts if count > 1]
+    return len(sums) >= len(places) / 2 and sum(sums) >= FEWEST_ADDENDS
 
 
-def _is_sum(cell: str, above: Any, decimal: str) -> bool:
+def _summed(cell: str, above: Any, decimal: str) -> int:
+    """How many numbers other than 0 the cell is the sum of."""
     total = parse_number(cell, decimal)[0]
     # The nearest rows turn nearly every column away before it is read in full.
     if not total >= 0.99 * np.abs(_addends(above.tail(50), decimal)).sum() > 0:
-        return False
+        return 0
     addends = _addends(above, decimal)
-    return len(addends) >= _FEWEST_ADDENDS and abs(addends.sum() - total) <= 1e-5 * total
+    return len(addends) if abs(addends.sum() - total) <= 1e-5 * total else 0
 
 
 def _addends(cells: Any, decimal: str) -> np.ndarray:
