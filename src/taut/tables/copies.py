@@ -8,12 +8,13 @@ from taut.encoding import Cells
 from taut.tables.table import Table
 
 _MANY_VALUES, _FEWEST_ROWS, _MOST_COPIES = 100, 30, 10
+_COMMON_SHARE = 0.005
 
 
 def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, names: Sequence[str]) -> np.ndarray | None:
     """For each of `rows`, the place of the first that has the same target and agrees in `names`.
 
-    None if they may agree by chance: new rows would then repeat old ones too.
+    None if they may agree by chance: new rows would then repeat old ones too. Common rows keep their own.
     """
     if len(rows) < _FEWEST_ROWS:
         return None
@@ -32,17 +33,26 @@ def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, names: Sequence[s
 
     targets = np.unique(y[tied], return_inverse=True)[1]
     _, first, copies, sizes = np.unique(kinds * len(tied) + targets, True, True, True)
-    distinct = len(rows) - len(tied) + len(first)
+    distinct, common = len(rows) - len(tied) + len(first), are_common(sizes, len(rows))
     # Rows that agree by chance often differ in the target.
     disagreements = len(first) - len(np.unique(kinds))
     if disagreements >= np.count_nonzero(sizes > 1) / 10 or distinct < max(
-        _FEWEST_ROWS, len(rows) / _MOST_COPIES
+        _FEWEST_ROWS, (len(rows) - sizes[common].sum()) / _MOST_COPIES
     ):
         return None
     if not any(len(np.unique(_codes(table, n, rows))) >= min(_MANY_VALUES, distinct / 2) for n in names):
         return None
-    numbers[tied] = tied[first][copies]
+    numbers[tied] = np.where(common[copies], tied, tied[first][copies])
     return numbers
+
+
+def are_common(sizes: np.ndarray, n_rows: int) -> np.ndarray:
+    """Which rows, by how often each occurs, are a usual case, such as an idle machine's zeros.
+
+    New data will have them too, and kept whole they would unbalance a split. The limit is high enough that
+    the rows of an oversampled class are copies still.
+    """
+    return sizes > max(2 * n_rows**0.5, _COMMON_SHARE * n_rows)
 
 
 def _codes(table: Table, name: str, rows: np.ndarray) -> np.ndarray:

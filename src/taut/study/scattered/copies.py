@@ -14,39 +14,52 @@ from taut.evaluation.leaks import digests, mixed
 from taut.partitions.draws import draws
 from taut.study.examples import Examples
 from taut.study.scattered.examples import SAMPLE_SEED, ScatteredExamples, gathered
-from taut.tables.copies import find_copies
+from taut.tables.copies import are_common, find_copies
 from taut.tables.scattered import sample_size
 from taut.tables.sources import joined
+
+_PLAIN_ROWS = 1 << 16
 
 
 def with_copies_tied(examples: ScatteredExamples, names: Sequence[str]) -> tuple[ScatteredExamples, int]:
     """With an estimate of the number of copies. Nothing is tied if rows may agree in `names` by chance.
 
     That is judged as in memory, on a sample that takes or leaves all rows with the same inputs together.
+    Common rows are found in a plain sample, and each gets a number of its own.
     """
     size, chosen = sample_size(examples.row_bytes), examples.chosen
     share = size / examples.n_rows
 
-    def hashed(index: int, stored: tuple) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def hashed(index: int, stored: tuple) -> tuple[np.ndarray, ...]:
         part = chosen(index, stored)
         table: Any = part.compact().source
         inputs = reduce(mixed, (_bits(table.column(name, floats=True)) for name in names))
         chances = draws(inputs, SAMPLE_SEED)
         drawn = np.flatnonzero(chances < share)
-        numbers = draws(mixed(inputs, _bits(part.y)), 0) * 2.0**53
-        return numbers.astype(np.int64), drawn, chances[drawn]
+        numbers = (draws(mixed(inputs, _bits(part.y)), 0) * 2.0**53).astype(np.int64)
+        plain = draws(part.first + part.rows, SAMPLE_SEED) < _PLAIN_ROWS / examples.n_rows
+        return numbers, drawn, chances[drawn], numbers[plain]
 
     def lowest(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.sort(np.concatenate([left, right]), kind="stable")[: 2 * size + 1]
 
     both = examples.whole.kept(hashed, beside=True)
+    seen, sizes = np.unique(np.concatenate(both.fold(lambda _, pair: [pair[1][3]])), return_counts=True)
+    is_common = are_common(sizes * (examples.n_rows / sizes.sum()), examples.n_rows)
+    common = seen[is_common]
     # One input may have any number of rows, so the sample ends before the one that would overfill it.
     cut = lowest(both.fold(lambda _, pair: pair[1][2], lowest), np.full(2 * size + 1, share))[-1]
 
     def sampled(index: int, pair: tuple) -> list[Examples]:
-        stored, (_, drawn, chances) = pair
-        part = chosen(index, stored)[drawn[chances < cut]]
+        stored, (numbers, drawn, chances, _) = pair
+        part = chosen(index, stored)[drawn[(chances < cut) & ~np.isin(numbers[drawn], common)]]
         return [replace(part, source=gathered(part.source, part.rows))]
+
+    def tied(index: int, pair: tuple) -> tuple[Examples]:
+        part, numbers = pair[0][0], pair[1][0]
+        if len(common):
+            numbers = np.where(np.isin(numbers, common), part.first + part.rows, numbers)
+        return (replace(part, layout=Layout(copies=numbers)),)
 
     parts = both.fold(sampled)
     y = np.concatenate([part.y for part in parts])
@@ -54,10 +67,10 @@ def with_copies_tied(examples: ScatteredExamples, names: Sequence[str]) -> tuple
     copies = find_copies(sample, np.arange(len(y)), y, names)
     if copies is None:
         return examples, 0
-    whole = both.viewed(lambda _, pair: (replace(pair[0][0], layout=Layout(copies=pair[1][0])),))
     blank = replace(examples.blank, layout=Layout(copies=np.empty(0, np.int64)))
-    count = round(examples.n_rows * (1 - len(np.unique(copies)) / len(copies)))
-    return replace(examples, whole=whole, blank=blank), count
+    others = examples.n_rows * sizes[~is_common].sum() / sizes.sum()
+    count = round(others * (1 - len(np.unique(copies)) / len(copies)))
+    return replace(examples, whole=both.viewed(tied), blank=blank), count
 
 
 def _bits(column: Column) -> np.ndarray:
