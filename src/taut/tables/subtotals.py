@@ -63,7 +63,7 @@ def _labelled_subtotals(columns: list[Any], labels: Any, notes: list[str]) -> np
     plain = labels.gather(rest).str.contains("(?i)sub.?total|sous.total|zwischensumme").to_numpy()
     if len(doubtful := rest[plain | bool(len(proven) or gaps[suspects].any(axis=1).all())]):
         notes.append(
-            f"A row with {spelling(labels[int(doubtful[0])])!r} was kept, since it is no plain sum of the rows "
+            f"A row with {spelling(labels[int(doubtful[0])])!r} was kept, as it is no clear sum of the rows "
             "above it. If it is a subtotal, remove all such rows."
         )
     return np.union1d(proven, np.setdiff1d(suspects, proven)[alike])
