@@ -22,6 +22,8 @@ FOOTERS = {
         ["Source: shop", *[None] * 3],
     ],
     "two totals": [["Subtotal", None, UNITS, PRICE], ["Grand Total", None, UNITS, PRICE]],
+    "average first": [["Average", None, 5.88, None], ["Total", None, UNITS, None]],
+    "minimum first": [["Min", None, 0, 0.01], ["Total", None, UNITS, PRICE]],
     "average apart": [[None] * 4, ["Average", None, 6, 614]],
 }
 LAST_ROWS = {
@@ -151,7 +153,7 @@ def test_a_last_row_that_matches_a_few_small_numbers_stays(tmp_path):
 
 @pytest.mark.parametrize("name", ["Max", "Media", "Soma"])
 def test_a_row_that_the_total_includes_stays_whatever_it_is_called(name, tmp_path):
-    rows = [*ROWS, [name, None, 4, 120.0], ["Total", None, UNITS + 4, PRICE + 120]]
+    rows = [*ROWS, [name, None, 4, 120.0], [None] * 4, ["Total", None, UNITS + 4, PRICE + 120]]
     assert rows_read(rows, "csv", tmp_path)[0][-1] == name
 
 

@@ -26,16 +26,15 @@ _STATISTIC = re.compile(
 
 def without_footer(frame: Any, notes: list[str]) -> Any:
     """A footer has a row that plainly sums up the others, and nothing but such rows, blanks and remarks."""
-    start, plain = len(frame), False
+    start, plain, total = len(frame), False, None
     for at in reversed(range(max(2, len(frame) - _MOST_ROWS), len(frame))):
         row = [spelling(cell) for cell in frame.row(at)]
         filled = [cell for cell in row if cell]
         label = _label(frame, at, row)
-        if _adds_up(frame, at, row, label):
-            start, plain = at, True
-            break  # What it adds up is data, whatever it is called.
-        if _TOTAL.fullmatch(label):
-            start, plain = at, True
+        if total and _adds_up(frame, at + 1, *total) and not _adds_up(frame, at, *total):
+            break  # A row that the total needs is data, whatever it is called.
+        if _TOTAL.fullmatch(label) or _adds_up(frame, at, row, label):
+            start, plain, total = at, True, (row, label)
         elif _STATISTIC.fullmatch(label):
             start, plain = at, plain or _stands_apart(frame.row(at - 1), row.index(label))
         elif len(filled) > 1 or any(map(is_number, filled)):
