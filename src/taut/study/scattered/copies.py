@@ -28,7 +28,7 @@ def with_copies_tied(examples: ScatteredExamples, names: Sequence[str]) -> tuple
     Common rows are found in a plain sample, and each gets a number of its own.
     """
     size, chosen = sample_size(examples.row_bytes), examples.chosen
-    share = size / examples.n_rows
+    share, plain_share = size / examples.n_rows, _PLAIN_ROWS / examples.n_rows
 
     def hashed(index: int, stored: tuple) -> tuple[np.ndarray, ...]:
         part = chosen(index, stored)
@@ -37,7 +37,7 @@ def with_copies_tied(examples: ScatteredExamples, names: Sequence[str]) -> tuple
         chances = draws(inputs, SAMPLE_SEED)
         drawn = np.flatnonzero(chances < share)
         numbers = (draws(mixed(inputs, _bits(part.y)), 0) * 2.0**53).astype(np.int64)
-        plain = draws(part.first + part.rows, SAMPLE_SEED) < _PLAIN_ROWS / examples.n_rows
+        plain = draws(part.first + part.rows, SAMPLE_SEED) < plain_share
         return numbers, drawn, chances[drawn], numbers[plain]
 
     def lowest(left: np.ndarray, right: np.ndarray) -> np.ndarray:
