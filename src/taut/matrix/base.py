@@ -322,6 +322,18 @@ def _add(left: tuple, right: tuple) -> tuple:
     return tuple(a + b for a, b in zip(left, right, strict=True))
 
 
+def suit_singles(scales: np.ndarray | None) -> bool:
+    """Whether the products of columns with these scales are well within float32's range."""
+    return scales is not None and bool(((scales < 1e12) & ((scales > 1e-8) | (scales == 0.0))).all())
+
+
+def relative(weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights as shares of the largest, and that. The lightest would make slow, subnormal products."""
+    heaviest = float(weights.max()) or 1.0
+    shares = weights / heaviest
+    return shares * (shares > 1e-16), heaviest
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that compiles to one signature, whether or not the user's array is writable."""
     view = np.asarray(array).view()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from taut.matrix.base import Block, Matrix, StoredBlock, read_only
+from taut.matrix.base import Block, Matrix, StoredBlock, read_only, relative, suit_singles
 from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread, stop_if_cancelled, thread_count
 
@@ -69,9 +69,9 @@ class SmallDense(Matrix):
 
 class _SmallBlock(Block):
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
-        if not _suit_singles(scales) or self._singles is None:
+        if not suit_singles(scales) or self._singles is None:
             return super().gram(weights)
-        columns, (shares, heaviest) = self._singles, _relative(weights)
+        columns, (shares, heaviest) = self._singles, relative(weights)
         if 2 * np.count_nonzero(shares) < len(shares):
             rows = np.flatnonzero(shares)
             columns, shares = columns.take(rows, axis=1), shares[rows]
@@ -200,9 +200,9 @@ class _DenseBlock(StoredBlock):
         from taut.matrix.accessors import scale_rows
 
         matrix = self._matrix
-        single = _suit_singles(scales) and not matrix.gram_is_double
+        single = suit_singles(scales) and not matrix.gram_is_double
         dtype, (shares, heaviest) = (
-            (np.float32, _relative(weights)) if single else (np.float64, (weights, 1.0))
+            (np.float32, relative(weights)) if single else (np.float64, (weights, 1.0))
         )
         if matrix.n_columns <= _NARROW:
             return heaviest * self._narrow_gram(shares, np.empty((0, self.n_rows)), dtype)
@@ -224,18 +224,6 @@ class _DenseBlock(StoredBlock):
         if self.ones or not len(extra):
             return gram[: matrix.width + len(extra), : matrix.width + len(extra)]
         return np.delete(np.delete(gram, matrix.n_columns, 0), matrix.n_columns, 1)
-
-
-def _suit_singles(scales: np.ndarray | None) -> bool:
-    """Whether the products of columns with these scales are well within float32's range."""
-    return scales is not None and bool(((scales < 1e12) & ((scales > 1e-8) | (scales == 0.0))).all())
-
-
-def _relative(weights: np.ndarray) -> tuple[np.ndarray, float]:
-    """Weights as shares of the largest, and that. The lightest would make slow, subnormal products."""
-    heaviest = float(weights.max()) or 1.0
-    shares = weights / heaviest
-    return shares * (shares > 1e-16), heaviest
 
 
 def _as_rows(values: np.ndarray) -> Any:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import coo_array, csr_array, vstack
 
-from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, read_only
+from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, read_only, relative, suit_singles
 from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread, thread_count
 
@@ -32,6 +32,7 @@ class Sparse(Matrix):
         super().__init__(values.shape, shift, intercept, compiled)
         self.values = values
         self.entries = int(values.indptr[-1])
+        self.gram_is_double = not (self.n_rows and self.gram_densely)
         self._views: dict[tuple[int, int], tuple[Any, Any]] = {}
 
     @classmethod
@@ -223,7 +224,7 @@ class Sparse(Matrix):
         return min(self._dense_gram_cost(), self._sparse_gram_cost())
 
     def _dense_gram_cost(self) -> float:
-        return self.n_rows * (self.width**2 / 40 + 3 * self.width)
+        return self.n_rows * (self.width**2 / 100 + 2 * self.width)
 
     def _sparse_gram_cost(self) -> float:
         return (
@@ -276,19 +277,25 @@ class _SparseBlock(StoredBlock):
         return Block(self.rows, squared, self.ones)
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
-        if self._matrix.gram_densely:
-            return super().gram(weights)
-        if (matrix := self._matrix).compiled:
+        if (matrix := self._matrix).compiled and not matrix.gram_densely:
             from taut.matrix.grams import sparse_gram
 
             gram = np.zeros((matrix.n_columns + 1,) * 2)  # NumPy, unlike Numba, asks for huge pages.
             sparse_gram(matrix.by_rows(), self.rows.start, weights, gram)
             return gram[: matrix.width, : matrix.width]
-        features = self.features if weights.all() else self.features[np.flatnonzero(weights)]
-        data = features.data * np.repeat(np.sqrt(weights[weights != 0.0]), np.diff(features.indptr))
+        single = matrix.gram_densely and suit_singles(scales)
+        shares, heaviest = relative(weights) if single else (weights, 1.0)
+        features = self.features if shares.all() else self.features[np.flatnonzero(shares)]
+        data = features.data * np.repeat(np.sqrt(shares[shares != 0.0]), np.diff(features.indptr))
         shape = (features.shape[0], features.shape[1] + self.ones)
-        scaled = csr_array((data, features.indices, features.indptr), shape)
-        gram = (scaled.T.tocsr() @ scaled).toarray()
+        scaled = csr_array(
+            (data.astype(np.float32) if single else data, features.indices, features.indptr), shape
+        )
+        if matrix.gram_densely:
+            dense = scaled.toarray()
+            gram = np.multiply(dense.T @ dense, heaviest, dtype=np.float64)
+        else:
+            gram = (scaled.T.tocsr() @ scaled).toarray()
         if self.ones:
             gram[-1] = gram[:, -1] = self.pull(weights[None])[0]
         return gram

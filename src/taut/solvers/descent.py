@@ -125,7 +125,7 @@ class Descent(Stepper):
         self._secants = Secants(point.theta.size, 30 if point.theta.size < 50_000 else 8)
         self._pass_cost = pass_cost(problem)
         self._built_at = 0 if metric is None else -1  # The step at which the metric was last built.
-        self._budget = 0.0
+        self._budget = self._plan_cost = 0.0
         self._cut_short = False
         self._overshot = False  # Whether a step on this metric has been too long.
 
@@ -160,7 +160,9 @@ class Descent(Stepper):
         plan = plan_metric(self.problem, budget)
         urgent = self._cut_short and plan.build and plan.cost < (10 + 2 * age) * self._pass_cost + 300_000.0
         if metric is not None and not urgent:
-            if self.problem.quadratic and (metric.exact or plan.build is None):
+            if self.problem.quadratic and (
+                metric.exact or (plan.build is None and plan.cost <= self._plan_cost)
+            ):
                 return
             # Each new metric costs the memory of past steps, which matters more the cruder the metric is.
             patience = 0.0 if metric.exact else 0.4 * self.steps
@@ -197,12 +199,12 @@ class Descent(Stepper):
     def _rebuild(self, plan: Plan) -> None:
         problem, span = self.problem, self.metric.span if self.metric else None
         curvature = curvature_at(problem, self.point)
-        self.metric = build_metric(problem, curvature, plan, problem.loss.stiffness, span, self.rough)
+        self.metric = build_metric(problem, curvature, plan, problem.loss.stiffness, self.metric, self.rough)
         if span is None and self.metric.span and self.metric.span.projector is not None:
             self.point = self.evaluate(self.point.theta @ self.metric.span.projector)
         if plan.build is not None:
             self._secants.clear()
-        self._built_at, self._overshot = self.steps, False
+        self._built_at, self._overshot, self._plan_cost = self.steps, False, plan.cost
         self._set_direction()
 
     def _set_direction(self) -> None:

@@ -41,11 +41,11 @@ class Diagonal:
             self._factors = [Factor.of(block + np.diag(l2[crowded]), 1e-10) for block in self.blocks]
 
     @classmethod
-    def of(cls, problem: Problem, curvature: Curvature, floor: float) -> "Diagonal":
+    def of(cls, problem: Problem, curvature: Curvature, floor: float, with_blocks: bool = True) -> "Diagonal":
         matrix, centres = problem.matrix, None
         # Steps that treat all features alike stay in the span of the rows, and so end at the least norm.
         alike = problem.quadratic and not problem.l2.any()
-        crowded = None if alike or problem.outputs > 30 else matrix.crowded
+        crowded = matrix.crowded if with_blocks and not alike and problem.outputs <= 30 else None
 
         def task(part: Problem, block: Block) -> tuple:
             weights = (curvature(part, block)[1] + floor) * part.row_weights(block)
@@ -151,7 +151,7 @@ class Plan(NamedTuple):
     """How to build a metric, and at what cost in nanoseconds."""
 
     build: Any  # None for the diagonal.
-    keep: float
+    keep: float  # The share of the rows in a Gram matrix, or in the diagonal's block of crowded columns.
     cost: float
 
 
@@ -176,7 +176,12 @@ def plan_metric(problem: Problem, budget: float) -> Plan:
         if blocks * size**2 <= LARGEST_HESSIAN and keep >= min(rows_each * size / problem.live_rows, 1.0):
             keep = 1.0 if keep > 0.5 else keep
             return Plan(build, keep, factor_cost + keep * gram_cost)
-    return Plan(None, 0.0, 2.0 * pass_cost(problem))
+    diagonal = 2.0 * pass_cost(problem)
+    if matrix.sparse and budget > 2.0 * diagonal and (crowded := matrix.crowded) is not None:
+        block = count * min(matrix.gram_cost(), matrix.n_rows * len(crowded) ** 2 / 50)
+        if 2.0 * diagonal + block <= budget:
+            return Plan(None, 1.0, 2.0 * diagonal + block)
+    return Plan(None, 0.0, diagonal)
 
 
 def build_metric(
@@ -184,7 +189,7 @@ def build_metric(
     curvature: Curvature,
     plan: Plan,
     stiffness: float,
-    span: Span | None,
+    earlier: Metric | None,
     rough: bool = False,
 ) -> Metric:
     """Follow `plan`, turning to more precision, all rows and at last a QR basis while the result is singular.
@@ -192,9 +197,11 @@ def build_metric(
     A `rough` metric, for a starting point only, is damped instead.
     """
     if plan.build is None:
-        return Diagonal.of(problem, curvature, 1e-8 * stiffness)
-    if span is None:
+        return Diagonal.of(problem, curvature, 1e-8 * stiffness, with_blocks=plan.keep > 0.0)
+    if (span := earlier.span if earlier else None) is None:
         single = plan.build is coupled_gram or not problem.matrix.gram_is_double
+        if isinstance(earlier, Gram) and not earlier.single:  # What was too much for float32 will be again.
+            single = single and min(factor.rcond for factor in earlier.factors) >= _SINGLE_RCOND
         attempts = [(plan.keep, True)] if single and plan.cost > 10 * OVERHEAD else []
         attempts += [(plan.keep, False)] if plan.keep < 1.0 else []
         for keep, single in [*attempts, (1.0, False)]:

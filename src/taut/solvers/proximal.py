@@ -126,7 +126,9 @@ class ProximalNewton(Stepper):
         size = problem.outputs * (len(features) + 1)
         early, fits = not precise and self._is_early(size), size <= self._largest_gram(precise)
         plan = self._plan(budget, fits and self._needs_all(len(features)))
-        if plan.build is self._build and matrix.n_rows > matrix.width and (plan.cost < 1e9 or not precise):
+        # Sweeps of sparse columns are cheaper than a series of rough Hessians.
+        served = plan.build is self._build and (plan.keep == 1.0 or not matrix.sparse or matrix.compiled)
+        if served and matrix.n_rows > matrix.width and (plan.cost < 1e9 or not precise):
             keep = 1.0 if precise or self._cut_short else plan.keep
             self._take_hessian(problem, np.arange(matrix.width), keep, precise)
         elif fits and not early:
