@@ -202,17 +202,20 @@ def test_copies_do_not_flatter_a_streamed_score_or_narrow_its_interval(tmp_path)
 @pytest.mark.parametrize("shares", [[0.4], [0.04] * 12])
 def test_common_rows_are_split_freely_and_an_oversampled_class_is_not(tmp_path, memory, shares):
     rows = np.random.default_rng(0).normal(size=(6000, 3))
-    sizes = np.r_[np.multiply(shares, 10_000), [20] * 30, [1] * (5970 - len(shares))].astype(int)
-    frame = pl.DataFrame(rows).with_columns(y=sizes == 20)[np.repeat(np.arange(6000), sizes)]
+    sizes = np.r_[np.multiply(shares, 10_000), [250] * 8, [1] * (5992 - len(shares))].astype(int)
+    frame = pl.DataFrame(rows).with_columns(y=sizes == 250)[np.repeat(np.arange(6000), sizes)]
     frame.write_parquet(path := tmp_path / "n.parquet")
     for seed in range(3):
         study = taut.fit(path, "y", memory=memory, alpha=1.0, random_state=seed)
-        assert study.rows["test"] == pytest.approx(len(frame) / 5, rel=0.15)
+        majority = study.rows["test"] * study.baseline["accuracy"].value
+        assert majority == pytest.approx((len(frame) - 2000) / 5, rel=0.07)
         if memory:
-            blocks = blocks_of(study, len(frame))[frame["y"].to_numpy()].reshape(30, 20)
+            blocks = blocks_of(study, len(frame))[frame["y"].to_numpy()].reshape(8, 250)
             assert (blocks == blocks[:, :1]).all()
         else:
-            assert "Rows that are copies of others, and stay with them in every split: 570." in study.warnings
+            assert (
+                "Rows that are copies of others, and stay with them in every split: 1,992." in study.warnings
+            )
 
 
 @pytest.mark.parametrize("levels", [2, 150, 3000])

@@ -8,7 +8,7 @@ from taut.encoding import Cells
 from taut.tables.table import Table
 
 _MANY_VALUES, _FEWEST_ROWS, _MOST_COPIES = 100, 30, 10
-_COMMON_SHARE = 0.005
+_COMMON_SHARE, _FEWEST_OVERSAMPLED = 0.005, 5
 
 
 def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, names: Sequence[str]) -> np.ndarray | None:
@@ -33,26 +33,33 @@ def find_copies(table: Table, rows: np.ndarray, y: np.ndarray, names: Sequence[s
 
     targets = np.unique(y[tied], return_inverse=True)[1]
     _, first, copies, sizes = np.unique(kinds * len(tied) + targets, True, True, True)
-    distinct, common = len(rows) - len(tied) + len(first), are_common(sizes, len(rows))
+    distinct = len(rows) - len(tied) + len(first)
+    numbers[tied] = tied[first][copies]
+    common = np.isin(numbers, common_rows(numbers, y, len(rows)))
     # Rows that agree by chance often differ in the target.
     disagreements = len(first) - len(np.unique(kinds))
     if disagreements >= np.count_nonzero(sizes > 1) / 10 or distinct < max(
-        _FEWEST_ROWS, (len(rows) - sizes[common].sum()) / _MOST_COPIES
+        _FEWEST_ROWS, np.count_nonzero(~common) / _MOST_COPIES
     ):
         return None
     if not any(len(np.unique(_codes(table, n, rows))) >= min(_MANY_VALUES, distinct / 2) for n in names):
         return None
-    numbers[tied] = np.where(common[copies], tied, tied[first][copies])
-    return numbers
+    return np.where(common, np.arange(len(rows)), numbers)
 
 
-def are_common(sizes: np.ndarray, n_rows: int) -> np.ndarray:
-    """Which rows, by how often each occurs, are a usual case, such as an idle machine's zeros.
+def common_rows(numbers: np.ndarray, y: np.ndarray, n_rows: int) -> np.ndarray:
+    """The `numbers`, in a sample of `n_rows`, of rows that are a usual case, such as an idle machine's zeros.
 
-    New data will have them too, and kept whole they would unbalance a split. The limit is high enough that
-    the rows of an oversampled class are copies still.
+    New data will have them too, and kept whole they would unbalance a split. The rows of an oversampled
+    class, where most are repeated about as often, are copies still.
     """
-    return sizes > max(2 * n_rows**0.5, _COMMON_SHARE * n_rows)
+    seen, first, sizes = np.unique(numbers, return_index=True, return_counts=True)
+    common, targets = sizes > max(2 / n_rows**0.5, _COMMON_SHARE) * len(numbers), y[first]
+    for target in np.unique(targets[common]):
+        alike = targets == target
+        if np.count_nonzero(alike) >= _FEWEST_OVERSAMPLED:
+            common[alike] &= sizes[alike] > _MOST_COPIES * np.median(sizes[alike])
+    return seen[common]
 
 
 def _codes(table: Table, name: str, rows: np.ndarray) -> np.ndarray:

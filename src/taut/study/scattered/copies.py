@@ -14,7 +14,7 @@ from taut.evaluation.leaks import digests, mixed
 from taut.partitions.draws import draws
 from taut.study.examples import Examples
 from taut.study.scattered.examples import SAMPLE_SEED, ScatteredExamples, gathered
-from taut.tables.copies import are_common, find_copies
+from taut.tables.copies import common_rows, find_copies
 from taut.tables.scattered import sample_size
 from taut.tables.sources import joined
 
@@ -38,20 +38,19 @@ def with_copies_tied(examples: ScatteredExamples, names: Sequence[str]) -> tuple
         drawn = np.flatnonzero(chances < share)
         numbers = (draws(mixed(inputs, _bits(part.y)), 0) * 2.0**53).astype(np.int64)
         plain = draws(part.first + part.rows, SAMPLE_SEED) < plain_share
-        return numbers, drawn, chances[drawn], numbers[plain]
+        return numbers, drawn, chances[drawn], numbers[plain], part.y[plain]
 
     def lowest(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.sort(np.concatenate([left, right]), kind="stable")[: 2 * size + 1]
 
     both = examples.whole.kept(hashed, beside=True)
-    seen, sizes = np.unique(np.concatenate(both.fold(lambda _, pair: [pair[1][3]])), return_counts=True)
-    is_common = are_common(sizes * (examples.n_rows / sizes.sum()), examples.n_rows)
-    common = seen[is_common]
+    seen, targets = map(np.concatenate, zip(*both.fold(lambda _, pair: [pair[1][3:]]), strict=True))
+    common = common_rows(seen, targets, examples.n_rows)
     # One input may have any number of rows, so the sample ends before the one that would overfill it.
     cut = lowest(both.fold(lambda _, pair: pair[1][2], lowest), np.full(2 * size + 1, share))[-1]
 
     def sampled(index: int, pair: tuple) -> list[Examples]:
-        stored, (numbers, drawn, chances, _) = pair
+        stored, (numbers, drawn, chances, *_) = pair
         part = chosen(index, stored)[drawn[(chances < cut) & ~np.isin(numbers[drawn], common)]]
         return [replace(part, source=gathered(part.source, part.rows))]
 
@@ -68,7 +67,7 @@ def with_copies_tied(examples: ScatteredExamples, names: Sequence[str]) -> tuple
     if copies is None:
         return examples, 0
     blank = replace(examples.blank, layout=Layout(copies=np.empty(0, np.int64)))
-    others = examples.n_rows * sizes[~is_common].sum() / sizes.sum()
+    others = examples.n_rows * np.mean(~np.isin(seen, common))
     count = round(others * (1 - len(np.unique(copies)) / len(copies)))
     return replace(examples, whole=both.viewed(tied), blank=blank), count
 
