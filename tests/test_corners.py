@@ -183,3 +183,8 @@ def test_a_lasso_path_may_begin_with_no_column_in_use(shape):
         estimator = fitted("squared", X, alpha=[100.0, 10.0, 0.05], l1_ratio=1.0, **options)
         assert estimator.certificate_.converged
         np.testing.assert_allclose(estimator.cv_scores_[:, 0], estimator.cv_scores_[:, 1])
+
+
+def test_dual_ascent_that_crawls_leaves_passes_for_the_next_method():
+    X = words(1200, 3000, 20) @ sparse.diags_array(10 ** np.random.default_rng(2).uniform(-2, 2, 3000))
+    assert fitted("absolute", sparse.csr_array(X), alpha=3e-4, max_passes=300).certificate_.converged

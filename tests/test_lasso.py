@@ -54,3 +54,15 @@ def test_a_softmax_may_have_no_coefficient_and_no_intercept():
     model = taut.LinearClassifier(alpha=100.0, l1_ratio=1.0, fit_intercept=False).fit(X, np.arange(30) % 3)
     assert not model.coef_.any()
     assert model.certificate_.objective == pytest.approx(np.log(3))
+
+
+@pytest.mark.parametrize("n_features", [55, 130])
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_a_signal_in_the_difference_of_two_like_columns_is_not_lost_to_float32(loss, n_features):
+    rng = np.random.default_rng(0)
+    X, hidden = rng.normal(size=(20_000, n_features)), rng.normal(size=20_000)
+    X[:, 3] = X[:, 4] + 1e-4 * hidden
+    y = X[:, :10].sum(axis=1) / 3 + hidden + rng.logistic(size=len(X)) > 0
+    estimator = taut.LinearClassifier(loss, l1_ratio=1.0, max_passes=200).fit(100 * X, y)
+    assert estimator.certificate_.converged
+    assert estimator.coef_[0, 3] > 10 and estimator.coef_[0, 4] < -10

@@ -74,3 +74,14 @@ def test_a_path_chooses_as_the_other_routes_do(loss, answers, monkeypatch):
     assert sum(map(bool, answers)) >= 20
     monkeypatch.setattr(pivoting, "_MOST_TURNS", 0)
     assert clone(estimator).fit(X, y).alpha_ == chosen
+
+
+@pytest.mark.parametrize("alpha", [1e-2, 1e-5])
+@pytest.mark.parametrize("loss", ["absolute", "hinge"])
+def test_repeated_rows_do_not_defeat_float32_products(loss, alpha, answers):
+    estimator, X, y = case(loss, (260, 2100), alpha=alpha)
+    X[200:], y[200:] = X[:60], y[:60]
+    own = estimator.fit(X, y).certificate_
+    assert answers[0] and own.converged
+    weighted = clone(estimator).fit(X[:200], y[:200], 1 + (np.arange(200) < 60)).certificate_
+    assert own.objective == pytest.approx(weighted.objective, rel=2e-6)

@@ -207,7 +207,7 @@ def _epochs_on_sparse_rows(problem: Problem, shape: _Shape) -> float:
     matrix = problem.matrix
     if shape.kinked:
         epochs = _interior_point_in_passes(problem, shape.order)
-        return epochs if epochs > 60 else 0
+        return 0 if epochs <= 60 else epochs / 3 if shape.pays_to_pivot(problem) else epochs
     if shape.suits_row_span(problem):
         return 0
     if shape.wide and problem.loss.stiffness * problem.reach > _WEAK:

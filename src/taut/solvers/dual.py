@@ -45,6 +45,8 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
     tied, ties, prices = _ties(problem, state.leeway)
     rows, live, order = state.rows, problem.live_rows, np.empty(len(state.rows), np.int64)
     best = Solution(problem.zeros(), math.inf)
+    if epochs < math.inf:  # The method that follows needs passes too.
+        epochs = min(epochs, 0.5 * (effort.limit - effort.passes))
     history: list[float] = []
     falls: list[float] = []  # The gaps themselves: on the way to an exact fit the objective falls with them.
     certified_at = math.inf
@@ -135,7 +137,7 @@ def _too_slow(gaps: list[float], share: float, spent: float, tol: float, epochs:
     if spent >= epochs or not math.isfinite(share):
         return True
     # The gaps of rows that wait are out of date, so an early pace is not to be believed.
-    if count % 16 or not share > 0.0 or spent < _FAIR_TRIAL * epochs:
+    if count % 16 or not share > 0.0 or epochs == math.inf or spent < min(_FAIR_TRIAL * epochs, 25):
         return False
     fall = math.log(max(gaps[count // 2 - 1] / gaps[-1], 1.0))
     return 0.5 * spent * math.log(share / max(tol, 1e-15)) > 2.0 * fall * epochs + 1e-9

@@ -155,6 +155,12 @@ class Plan(NamedTuple):
     cost: float
 
 
+def suits_single(gram: np.ndarray, l2: np.ndarray) -> bool:
+    """Whether float32 has left a Gram matrix right in every direction. Columns of zeros are ignored."""
+    added = np.where(gram.diagonal() > 0.0, l2, 1.0)
+    return Factor.of(gram, _SINGLE_RCOND, added, single=True).rcond >= _SINGLE_RCOND
+
+
 def pass_cost(problem: Problem) -> float:
     matrix, outputs = problem.matrix, problem.outputs
     by_row = (2.0 if problem.fused else 12.0) * outputs

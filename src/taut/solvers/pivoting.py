@@ -61,14 +61,15 @@ def solve_by_pivoting(
         single = matrix.compiled and not matrix.sparse and 2 * matrix.n_rows < matrix.width
         guess = _Guess(problem, matrix.row_products(leeway, single), *np.zeros((2, matrix.n_rows)))
     tol = tol if effort.proof else max(tol, ROUGH_GAP)
-    fewest, waited, gap = math.inf, 0, math.inf
+    fewest, waited, gap, excess = math.inf, 0, math.inf, math.inf
     for _ in range(_MOST_TURNS):
         stop_if_cancelled()
-        changes = guess.turn()
+        changes, before = guess.turn(), excess
         fewest, waited = (changes, 0) if changes < 0.8 * fewest else (fewest, waited + 1)
         if effort.exhausted or not math.isfinite(excess := guess.excess()):
             return None
-        if not changes and excess < 0.3 * tol:
+        stalled = 0.7 * before < excess < 0.01 and not guess.can_loosen
+        if not changes and (excess < 0.3 * tol or stalled):
             theta = problem.zeros()
             theta[0, : len(leeway)] = -leeway * matrix.pull(guess.forces[None])[0, : len(leeway)]
             theta[0, len(leeway) :] = guess.intercept
@@ -79,7 +80,7 @@ def solve_by_pivoting(
             if not found.gap < 0.1 * gap:
                 return None
             gap, guess.scores = found.gap, matrix.scores(theta)[0]  # Rids them of the products' rounding.
-        if guess.settled and guess.tie > 1e-12:  # It is about to face a harder problem.
+        if guess.settled and guess.can_loosen:  # It is about to face a harder problem.
             fewest, waited = math.inf, 0
         elif waited > _PATIENCE:
             return None
@@ -104,6 +105,11 @@ class _Guess:
         self.scores, self.intercept = self._moves(forces), 0.0
         self._factor: Factor | None = None
         self.settled = False
+
+    @property
+    def can_loosen(self) -> bool:
+        """Whether a looser tie would still outweigh the products' rounding."""
+        return bool(self.tie > 200.0 * np.finfo(self.products.dtype).eps)
 
     def _moves(self, change: np.ndarray) -> np.ndarray:
         size = np.abs(change).max() or 1.0  # Brings the numbers within float32's range.
@@ -145,7 +151,7 @@ class _Guess:
         settled = changes <= _FEW * len(sides)
         if settled and self.tie:
             self._anchor = np.clip(self.forces, self._low, self._high)
-        if loosens := settled and self.settled and self.tie:  # Moving the anchor upset little.
+        if loosens := settled and self.settled and self.can_loosen:  # Moving the anchor upset little.
             self.tie *= _LOOSENING
         self.settled, self._factor = settled, None if changes or loosens else self._factor
         return changes

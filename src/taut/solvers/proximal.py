@@ -13,7 +13,7 @@ from taut.solvers.descent import FAST, Stepper
 from taut.solvers.effort import Effort
 from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
 from taut.solvers.lasso import GramLasso
-from taut.solvers.metrics import LARGEST_HESSIAN, Plan, pass_cost, plan_metric
+from taut.solvers.metrics import LARGEST_HESSIAN, Plan, pass_cost, plan_metric, suits_single
 from taut.solvers.orthant import Orthant
 
 _FIRST_FEATURES = 30
@@ -71,6 +71,7 @@ class ProximalNewton(Stepper):
         self._sharpened_at = -1
         self._part: tuple[Problem, np.ndarray] | None = None  # The last copy of some columns.
         self._cut_short = False
+        self._single = True  # Until a Hessian has been too ill-conditioned for float32.
         self._damping = 0.0  # Curvature lent to rows on a straight part, as a share of the mean.
         self._orthant: Orthant | None = None
         self._sweeps = 0.0  # What coordinate descent last took, or the orthant's steps so far.
@@ -85,7 +86,13 @@ class ProximalNewton(Stepper):
                 self.problem.quadratic and metric.all_rows and (metric.exact or not precise)
             )
             slow = not 0.0 <= self.decrement <= FAST * previous and self.steps_left(previous) > 4
-            if not current and (self._cut_short or slow):
+            # A rough Hessian can hide a direction, and with it most of the decrement.
+            stuck = (
+                not metric.exact and self.steps > 2 and self.rate > 0.7 and self.decrement > 0.7 * previous
+            )
+            if stuck and self.decrement < self.goal * self.point.objective:
+                self._aim_afresh(features, True)
+            elif not current and (self._cut_short or slow):
                 self._aim_afresh(features, precise)
         else:
             self._aim_afresh(features, precise)
@@ -178,8 +185,13 @@ class ProximalNewton(Stepper):
         size = point.theta.size
         # A small parabola is worth having exactly, since one step then ends at its optimum.
         cheap = problem.quadratic and size <= 500 and part.matrix.gram_cost() < 3.0 * self._pass_cost
-        single = not (precise or part.matrix.gram_is_double or cheap or self._is_singular(part))
+        single = self._single and not (
+            precise or part.matrix.gram_is_double or cheap or self._is_singular(part)
+        )
         gram = self._build(part, curvature_at(part, point), keep, single)[0]
+        if single and keep == 1.0 and problem.outputs == 1 and not suits_single(gram, part.l2):
+            self._single = False
+            return self._take_hessian(part, columns, keep, precise)
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:
             floor = (
@@ -210,7 +222,9 @@ class ProximalNewton(Stepper):
         problem, matrix = self.problem, self.problem.matrix
         crawls = self._orthant is not None and self._sweeps > _MANY_SWEEPS / 2 and self._accuracy() > 1e-5
         if not (precise or crawls or problem.scattered or self._sweeps > _MANY_SWEEPS):
-            return (1000 if not matrix.sparse else 0 if matrix.compiled else 150) // problem.outputs
+            # Crowded columns are long and often alike, so sweeping them is slow.
+            swept = matrix.compiled and matrix.crowded is None
+            return (1000 if not matrix.sparse else 0 if swept else 150) // problem.outputs
         if matrix.sparse:
             return 3000 if precise else 2000
         # It is copied to be factorised, so the largest are for an X that dwarfs them.
