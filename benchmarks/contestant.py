@@ -14,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 from benchmarks.problem import Order, Problem
 
+# A first fit in a process meets fresh pages and starts thread pools, which must not rule a quick solver out.
+COLD_SECONDS = 0.1
 WARM_UP_SECONDS = 120
 
 
@@ -76,6 +78,7 @@ class Contestant:
         """Time one fit; None if it was cut off after `deadline` seconds."""
         if self._process is None:
             self._start()
+            deadline += COLD_SECONDS
         self._pipe.send(tol)
         if not self._pipe.poll(deadline):
             self._stop()

@@ -84,6 +84,7 @@ ROWS = [
     _row("50 rows", dense(50, 10)),
     _row("1,000 × 100", dense(1000, 100)),
     _row("600 × 500", dense(600, 500)),
+    _row("1,000 × 5,000, sparse", text(1000, 5000)),
     _row("ten million rows", dense(10_000_000, 10)),
     _row("5,000 columns, wide", dense(1000, 5000)),
     _row("5,000 columns, tall", dense(15_000, 5000)),
