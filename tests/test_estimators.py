@@ -180,3 +180,26 @@ except KeyboardInterrupt:
             process.wait(1)
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=120)[0].strip() == "True"
+
+
+def test_ctrl_c_is_not_lost_in_a_call_back_from_llvm():
+    code = """
+import signal, sys, numba, taut.matrix.jit
+
+def interrupt(frame, event, _):
+    if event == "call" and frame.f_code.co_name == "_raw_object_cache_notify":
+        sys.setprofile(None)
+        signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+
+def kernel():
+    return 1
+
+kernel.__module__ = "taut.matrix.jit"
+signal.signal(signal.SIGINT, signal.default_int_handler)
+compiled = numba.njit(kernel)
+sys.setprofile(interrupt)
+try:
+    compiled()
+except KeyboardInterrupt:
+    print(compiled(), signal.getsignal(signal.SIGINT) is signal.default_int_handler)"""
+    assert run(code) == "1 True"

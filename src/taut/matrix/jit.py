@@ -7,12 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit
+from numba.core import event
 from numba.extending import overload, register_jitable
+
+from taut.matrix.interrupts import HoldInterrupts
 
 # Sums may be reordered into vector lanes, but NaN and infinity must survive: they reveal bad input.
 OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
 # Reference counting would cost more than a short row's arithmetic, and these functions allocate nothing.
 _INLINE_OPTIONS = {**OPTIONS, "forceinline": True, "_nrt": False}
+
+event.register("numba:compile", HoldInterrupts())
 
 
 @cache
