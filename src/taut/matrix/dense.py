@@ -201,9 +201,8 @@ class _DenseBlock(StoredBlock):
 
         matrix = self._matrix
         single = suit_singles(scales) and not matrix.gram_is_double
-        dtype, (shares, heaviest) = (
-            (np.float32, relative(weights)) if single else (np.float64, (weights, 1.0))
-        )
+        dtype = np.float32 if single else np.float64
+        shares, heaviest = relative(weights) if single else (weights, 1.0)
         if matrix.n_columns <= _NARROW:
             return heaviest * self._narrow_gram(shares, np.empty((0, self.n_rows)), dtype)
         rows = np.flatnonzero(shares)

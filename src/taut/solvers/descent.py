@@ -209,10 +209,8 @@ class Descent(Stepper):
 
     def _set_direction(self) -> None:
         assert self.metric is not None
-        gradient, rescale = (
-            self.point.gradient,
-            self._overshot or not (self.metric.trusted and self.problem.outputs == 1),
-        )
+        gradient = self.point.gradient
+        rescale = self._overshot or not (self.metric.trusted and self.problem.outputs == 1)
         direction = self._secants.solve(gradient, self.metric.solve, rescale)
         self.direction, self.decrement = -direction, float(np.vdot(gradient, direction))
 

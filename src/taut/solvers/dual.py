@@ -54,10 +54,8 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
     bar = goal = tol if effort.proof else max(tol, ROUGH_GAP * min(10 * state.theta.size / live, 1.0))
     while True:
         awake = shuffle_urgent(rows, least, len(history), order)
-        boldness, mean_gap = (
-            min(len(history) / _CAUTIOUS_EPOCHS, 1.0),
-            falls[-1] / live if falls else math.inf,
-        )
+        boldness = min(len(history) / _CAUTIOUS_EPOCHS, 1.0)
+        mean_gap = falls[-1] / live if falls else math.inf
         _epoch(problem, state, order[:awake], boldness, mean_gap)
         effort.spend(problem, awake / live + _OVERHEAD)
         spent += awake / live + _OVERHEAD

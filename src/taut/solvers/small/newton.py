@@ -77,10 +77,8 @@ class Newton:
                 return None
             slope = point.gradient if design.l1 is None else point.gradient + design.l1 * np.sign(point.theta)
             decrement = float(step.dot(slope))
-            gain_before, gain = (
-                gain or math.inf,
-                decrement / point.objective if 0.0 < point.objective < math.inf else math.nan,
-            )
+            gain_before = gain or math.inf
+            gain = decrement / point.objective if 0.0 < point.objective < math.inf else math.nan
             # Huber's curvature ends at its width, and beyond that a decrement says nothing of the gain.
             scored = gain <= 0.1 * tol and not (huber and decrement > 0.1 * tol * huber.width)
             if gain <= _POLISHED if design.effort.proof else scored:
