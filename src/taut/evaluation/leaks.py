@@ -15,9 +15,13 @@ _JUDGED_ROWS = 4000
 _FEWEST_ROWS = 30
 
 
-def find_giveaways(columns: Mapping[str, Column], y: np.ndarray, classifies: bool) -> list[str]:
-    """Warnings about columns that alone all but determine the target."""
+def find_giveaways(
+    columns: Mapping[str, Column], y: np.ndarray, classifies: bool, copies: np.ndarray | None = None
+) -> list[str]:
+    """Warnings about columns that alone all but determine the target. A row's copies prove nothing."""
     rows = np.arange(0, len(y), len(y) // _JUDGED_ROWS + 1)
+    if copies is not None:
+        rows = rows[np.sort(np.unique(copies[rows], return_index=True)[1])]
     y = np.unique(y[rows], return_inverse=True)[1] if classifies else y[rows]
     if len(y) < _FEWEST_ROWS or y.min() == y.max():
         return []

@@ -138,16 +138,20 @@ class ScatteredForecast(Forecast):
             lambda p: tuple(scores.rank_masses(*ranked(p, k), len(edges[k]) + 1) for k in edges)
         )
 
-        def placed(part: Any) -> tuple[np.ndarray, np.ndarray]:
+        def placed(part: Any) -> tuple[np.ndarray, ...]:
             each = (scores.placements(*ranked(part, k), mass) for k, mass in zip(edges, masses, strict=True))
-            return _by_unit(part, sum(each) / len(edges)), _by_unit(part, part.weights)
+            ends = (part.weights * (part.truth == k) for k in (present[0], present[-1]))
+            return tuple(_by_unit(part, terms) for terms in (sum(each) / len(edges), part.weights, *ends))
 
-        influence, weights = self._fold(placed)
+        influence, weights, *ends = self._fold(placed)
         _, mass, squares = self.by_class[:, present]
-        fewest = min((mass**2 / squares).min(), np.count_nonzero(weights) if self.grouped else np.inf)
+        counts = [scores.effective_count(units, None) for units in ends] if self.grouped else []
+        fewest = float(min([*(mass**2 / squares), *counts]))
         value = sum(map(scores.area, masses)) / len(masses)
         influence, weights = influence[weights > 0], weights[weights > 0]
-        return scores.area_score(value, influence, self._as_groups(weights), weights, lambda: float(fewest))
+        return scores.area_score(
+            value, influence, self._as_groups(weights), weights, lambda: fewest, len(present)
+        )
 
     def _means(
         self, values: Callable[[Forecast], np.ndarray], only_known: bool = False

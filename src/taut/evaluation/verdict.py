@@ -32,6 +32,8 @@ def judge(
     model: Model, X: Any, training: Forecast, test: Forecast, baseline: Forecast, n_groups: int | None
 ) -> Verdict | None:
     """`X` holds the features of the rows of `training`, which may be a sample of those in `n_groups`."""
+    if model.classes is not None and np.ptp(test.truth) == 0:
+        return None  # Always naming that one class would seem perfect.
     metric, quantile = error_metric(model), model.origin.settings.get("quantile", 0.5)
     scores = [_as_error(side.score(metric, quantile), metric) for side in (training, test, baseline)]
     seen, new, trivial = scores

@@ -10,6 +10,8 @@ import numpy as np
 
 from taut.metrics.intervals import Groups, Score, Z, by_group, half_width, positive, proportion
 
+_LONE = 1.5  # An effective count that is nearer to one than to two.
+
 
 def mean_loss(losses: np.ndarray, weights: np.ndarray, groups: Groups = None) -> Score:
     return positive(*_mean(losses, weights), groups, weights)
@@ -58,8 +60,8 @@ def explained(
 def accuracy(correct: np.ndarray, weights: np.ndarray, groups: Groups = None, rows: float = 0.0) -> Score:
     """Where each of `correct` is the mean of many rows, `rows` is the effective count of them all."""
     value, influence = _mean(correct, weights)
-    rows = rows or _effective_count(weights, None)
-    trials = rows if groups is None else _effective_count(weights, groups)
+    rows = rows or effective_count(weights, None)
+    trials = rows if groups is None else effective_count(weights, groups)
     if groups is not None and (half := half_width(influence, groups, weights)) > 1e-12:
         # As many independent trials as would be this precise (Korn and Graubard).
         trials = min(rows, value * (1 - value) * (Z / half) ** 2)
@@ -86,20 +88,25 @@ def auc(codes: np.ndarray, scores: np.ndarray, weights: np.ndarray, groups: Grou
         influence += placements(is_positive, ranks, weights, masses) / len(pairs)
 
     def fewest() -> float:
-        return min(_effective_count(weights * (codes == k), groups) for k in present)
+        return min(effective_count(weights * (codes == k), groups) for k in present)
 
-    return area_score(value, influence, groups, weights, fewest)
+    return area_score(value, influence, groups, weights, fewest, len(present))
 
 
 def area_score(
-    value: float, influence: np.ndarray, groups: Groups, weights: np.ndarray, fewest: Callable[[], float]
+    value: float,
+    influence: np.ndarray,
+    groups: Groups,
+    weights: np.ndarray,
+    fewest: Callable[[], float],
+    n_classes: int,
 ) -> Score:
     """An AUC with its interval. `fewest` gives the effective count of the smallest class."""
     value, half = min(1.0, value), half_width(influence, groups, weights)
-    if half < 1e-12:
-        if 1e-12 < value < 1 - 1e-12:  # All scores tie.
-            return Score(value, value, value, influence)
-        # A perfect ranking shows no variance, so take the smallest class as so many trials.
+    if half < 1e-12 < value < 1 - 1e-12:  # All scores tie.
+        return Score(value, value, value, influence)
+    if half < 1e-12 or (n_classes == 2 and fewest() < _LONE):
+        # A perfect ranking or a lone observation shows no variance, so the smallest class counts the trials.
         return proportion(value, influence, fewest())
     factor = float(np.exp(min(half / (value * (1 - value)), 50)))  # Symmetric in the log odds.
     low, high = (value / (value + (1 - value) * f) for f in (factor, 1 / factor))
@@ -134,6 +141,6 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
     return mean, shares * (values - mean)
 
 
-def _effective_count(weights: np.ndarray, groups: Groups) -> float:
+def effective_count(weights: np.ndarray, groups: Groups) -> float:
     weights = by_group(weights, groups)
     return float(weights.sum() ** 2 / (weights @ weights))

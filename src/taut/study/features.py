@@ -22,6 +22,7 @@ from taut.evaluation import (
 from taut.model.scoring import as_matrix
 from taut.study.examples import Examples
 from taut.tables import Reading, Table, learn_encoding
+from taut.tables.copies import Frequent
 from taut.tables.options import MAX_COEFFICIENTS, MAX_FEATURES
 from taut.tables.roles import Learned
 
@@ -79,7 +80,15 @@ class Features:
     def repeats_in(self, other: Examples) -> int:
         if self.encoding is None or self.hashes is None or not isinstance(other.source, Table):
             return 0
-        return count_repeats(self.hashes, hash_rows(self.encoding, other.source.column, other.y))
+        hashes = hash_rows(self.encoding, other.source.column, other.y)
+        return count_repeats(self.hashes, hashes[~self.is_usual(hashes)])
+
+    def is_usual(self, hashes: np.ndarray) -> np.ndarray:
+        """Whether rows are a usual case among these, and so belong in training and test alike."""
+        assert self.hashes is not None
+        # Four times the rows halve the bar, which a row that only just cleared it before the split may miss.
+        frequent = Frequent.among(self.hashes, self.y, 4 * self.n_rows)
+        return np.isin(hashes, frequent.numbers[frequent.usual])
 
     def blank(self) -> "Features":
         """Without rows, and so small enough to send anywhere."""
@@ -186,7 +195,7 @@ def learn_features(
     encoding = learned.encoding
     _check_size(len(encoding.names), n_scores)
     if notes is not None:
-        notes += learned.notes + find_giveaways(learned.columns, train.y, n_scores > 1)
+        notes += learned.notes + find_giveaways(learned.columns, train.y, n_scores > 1, train.layout.copies)
         notes += describe_tally(learned.tally)
     hashes = hash_rows(encoding, lambda name, _: learned.columns[name], train.y)
     X, scaled = encoding.matrix(lambda name, _: learned.columns.pop(name), len(train.rows), Tally())

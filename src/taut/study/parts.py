@@ -1,6 +1,6 @@
 """A study's rows, divided into those that are fitted, validate and test."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,7 +12,7 @@ from taut.study.examples import Asides, Examples, Expected, testing_examples, tr
 from taut.study.features import Features, learn_features
 from taut.study.trial import Trial, nest
 from taut.tables import Reading, Table
-from taut.tables.copies import find_copies
+from taut.tables.copies import Frequent, find_copies
 from taut.tables.roles import is_called_id
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Parts:
     training: Any = None
     held_out: Any = None
     dropped: int = 0
+    frequent: Frequent | None = None
     given: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -67,10 +68,11 @@ class Parts:
     def _tie_copies(self) -> None:
         """A copy of a training row would flatter the test, and in a fold would favour too small an alpha."""
         examples = self.everything
-        if names := self._compared(examples):
-            copies = find_copies(examples.source, examples.rows, examples.y, names)
-            if copies is not None and (count := np.count_nonzero(copies != np.arange(len(copies)))):
-                self.everything = replace(examples, layout=Layout(copies=copies))
+        names = self._compared(examples)
+        if names and (found := find_copies(examples.source, examples.rows, examples.y, names)):
+            copies, frequent = found
+            if count := np.count_nonzero(copies != np.arange(len(copies))):
+                self.everything, self.frequent = replace(examples, layout=Layout(copies=copies)), frequent
                 self._note_copies(int(count))
 
     def _compared(self, examples: Examples) -> list[str]:
@@ -108,7 +110,24 @@ class Parts:
     def _divided(self) -> tuple[Any, Any]:
         examples = self.everything
         kept, held_out = hold_out(examples.n_rows, self._codes(), examples.layout, self.seed)
+        if self.frequent:
+            drawn = np.isin(np.arange(examples.n_rows), held_out)
+            tested = self._placing(self.seed)(examples.layout.copies, drawn)
+            kept, held_out = np.flatnonzero(~tested), np.flatnonzero(tested)
         return examples[kept], examples[held_out].compact()
+
+    def _placing(self, seed: int | None) -> Callable[[Any, np.ndarray], np.ndarray]:
+        """Corrects which rows are tested, for the frequent ones."""
+        if not self.frequent or self.frequent.usual.all():
+            return lambda copies, drawn: drawn
+        fitted, tested = self.frequent.sides(seed)
+        if share := self.frequent.untested_share(tested):
+            self.notes.append(
+                f"Copies of a very frequent row with a rare target fill {share:.0%} of the table. As it may "
+                "have been oversampled, all are training rows, and the scores say nothing of such rows. "
+                "If new data has them too, give some new data as --test."
+            )
+        return lambda copies, drawn: (drawn | np.isin(copies, tested)) & ~np.isin(copies, fitted)
 
     def _codes(self) -> np.ndarray | None:
         return None if self.classes is None else np.searchsorted(self.classes, self.everything.y)

@@ -14,18 +14,20 @@ from taut.evaluation.leaks import digests, mixed
 from taut.partitions.draws import draws
 from taut.study.examples import Examples
 from taut.study.scattered.examples import SAMPLE_SEED, ScatteredExamples, gathered
-from taut.tables.copies import common_rows, find_copies
+from taut.tables.copies import Frequent, find_copies
 from taut.tables.scattered import sample_size
 from taut.tables.sources import joined
 
 _PLAIN_ROWS = 1 << 16
 
 
-def with_copies_tied(examples: ScatteredExamples, names: Sequence[str]) -> tuple[ScatteredExamples, int]:
+def with_copies_tied(
+    examples: ScatteredExamples, names: Sequence[str]
+) -> tuple[ScatteredExamples, Frequent | None, int]:
     """With an estimate of the number of copies. Nothing is tied if rows may agree in `names` by chance.
 
     That is judged as in memory, on a sample that takes or leaves all rows with the same inputs together.
-    Common rows are found in a plain sample, and each gets a number of its own.
+    Frequent rows are found in a plain sample, and each copy of a usual one gets a number of its own.
     """
     size, chosen = sample_size(examples.row_bytes), examples.chosen
     share, plain_share = size / examples.n_rows, _PLAIN_ROWS / examples.n_rows
@@ -45,31 +47,36 @@ def with_copies_tied(examples: ScatteredExamples, names: Sequence[str]) -> tuple
 
     both = examples.whole.kept(hashed, beside=True)
     seen, targets = map(np.concatenate, zip(*both.fold(lambda _, pair: [pair[1][3:]]), strict=True))
-    common = common_rows(seen, targets, examples.n_rows)
+    frequent = Frequent.among(seen, targets, examples.n_rows)
+    usual = frequent.numbers[frequent.usual]
     # One input may have any number of rows, so the sample ends before the one that would overfill it.
     cut = lowest(both.fold(lambda _, pair: pair[1][2], lowest), np.full(2 * size + 1, share))[-1]
 
     def sampled(index: int, pair: tuple) -> list[Examples]:
         stored, (numbers, drawn, chances, *_) = pair
-        part = chosen(index, stored)[drawn[(chances < cut) & ~np.isin(numbers[drawn], common)]]
+        part = chosen(index, stored)[drawn[(chances < cut) & ~np.isin(numbers[drawn], frequent.numbers)]]
         return [replace(part, source=gathered(part.source, part.rows))]
 
     def tied(index: int, pair: tuple) -> tuple[Examples]:
         part, numbers = pair[0][0], pair[1][0]
-        if len(common):
-            numbers = np.where(np.isin(numbers, common), part.first + part.rows, numbers)
+        if len(usual):
+            numbers = np.where(np.isin(numbers, usual), part.first + part.rows, numbers)
         return (replace(part, layout=Layout(copies=numbers)),)
 
     parts = both.fold(sampled)
     y = np.concatenate([part.y for part in parts])
     sample: Any = joined([part.source for part in parts], "the data")
-    copies = find_copies(sample, np.arange(len(y)), y, names)
-    if copies is None:
-        return examples, 0
+    others, oversampled = 1 - frequent.shares.sum(), frequent.shares[~frequent.usual].sum()
+    found = find_copies(sample, np.arange(len(y)), y, names, len(y) * oversampled / max(others, 1e-9))
+    if found is None:
+        return examples, None, 0
     blank = replace(examples.blank, layout=Layout(copies=np.empty(0, np.int64)))
-    others = examples.n_rows * np.mean(~np.isin(seen, common))
-    count = round(others * (1 - len(np.unique(copies)) / len(copies)))
-    return replace(examples, whole=both.viewed(tied), blank=blank), count
+    repeated = oversampled + others * (1 - len(np.unique(found[0])) / len(y))
+    return (
+        replace(examples, whole=both.viewed(tied), blank=blank),
+        frequent,
+        round(repeated * examples.n_rows),
+    )
 
 
 def _bits(column: Column) -> np.ndarray:

@@ -81,7 +81,7 @@ class ScatteredFeatures(Features):
         found = self.examples[0].parts.fold(
             partial(_matches, encodings, [*map(np.unique, wanted)]), np.union1d
         )
-        return 0 if found is None else int(np.isin(wanted[1], found).sum())
+        return 0 if found is None else int((np.isin(wanted[1], found) & ~self.is_usual(wanted[1])).sum())
 
     def followed_by(self, other: ScatteredExamples) -> "ScatteredFeatures":
         """The further rows are a fold of their own, the only one to be held out."""

@@ -109,7 +109,7 @@ class ScatteredParts(Parts):
             classifies=self.classes is not None,
         )
         if names := self._compared(self.everything.blank):
-            self.everything, count = with_copies_tied(self.everything, names)
+            self.everything, self.frequent, count = with_copies_tied(self.everything, names)
             self._note_copies(count, "about ")
         return task
 
@@ -123,7 +123,11 @@ class ScatteredParts(Parts):
 
     def _divided(self) -> tuple[Any, Any]:
         examples = self.everything
-        is_tested = divide(examples, FOLDS, self._seed).is_last
+        is_last, placed = divide(examples, FOLDS, self._seed).is_last, self._placing(self._seed)
+
+        def is_tested(part: Examples) -> np.ndarray:
+            return placed(part.layout.copies, is_last(part))
+
         training = examples.where(lambda part: ~is_tested(part))
         if not training or not (held_out := examples.where(is_tested)):
             raise DataError("There are too few rows to hold out a fifth. Give --test, or a larger --memory.")
