@@ -54,6 +54,17 @@ def test_intervals_cover(n):
     assert np.mean(hits, axis=0) == pytest.approx(0.95, abs=0.035)
 
 
+@pytest.mark.parametrize("shared", [0.5, 0.9])
+def test_the_rmse_of_a_dozen_uneven_groups_is_covered(shared):
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(3000):
+        groups = np.repeat(np.arange(12), rng.integers(5, 40, 12))
+        errors = shared**0.5 * rng.normal(size=12)[groups] + rng.normal(0, (1 - shared) ** 0.5, len(groups))
+        score = metrics.rmse(errors, 0, np.ones(len(groups)), groups)
+        hits.append(score.low <= 1 <= score.high)
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.013)
+
+
 def test_degenerate_scores():
     ones, codes = np.ones(10), np.arange(10) % 2
     assert metrics.r2(ones, ones, ones) is None

@@ -22,8 +22,14 @@ def rmse(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray, groups: Grou
 
 
 def root_mean(squares: np.ndarray, weights: np.ndarray, groups: Groups = None) -> Score:
-    mse = mean_loss(squares, weights, groups)
-    return Score(sqrt(mse.value), sqrt(mse.low), sqrt(mse.high), mse.influence / (2 * sqrt(mse.value) or 1))
+    """A few squares that miss the large ones are low and also seem precise.
+
+    So the interval's upper half is stretched by n/(n − z), Bonett's factor for the variance of n numbers.
+    """
+    mse, n = mean_loss(squares, weights, groups), max(effective_count(weights, groups), 3)
+    value = sqrt(mse.value)
+    high = value and value * sqrt(mse.high / mse.value) ** (n / (n - Z))
+    return Score(value, sqrt(mse.low), high, mse.influence / (2 * value or 1))
 
 
 def mae(y: np.ndarray, predicted: np.ndarray, weights: np.ndarray, groups: Groups = None) -> Score:
