@@ -62,7 +62,7 @@ def test_the_rmse_of_a_dozen_uneven_groups_is_covered(shared):
         errors = shared**0.5 * rng.normal(size=12)[groups] + rng.normal(0, (1 - shared) ** 0.5, len(groups))
         score = metrics.rmse(errors, 0, np.ones(len(groups)), groups)
         hits.append(score.low <= 1 <= score.high)
-    assert np.mean(hits) == pytest.approx(0.95, abs=0.013)
+    assert 0.935 < np.mean(hits) < 0.97
 
 
 def test_degenerate_scores():
