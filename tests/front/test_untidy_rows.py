@@ -12,7 +12,9 @@ from taut.tables.sources import read_batches
 ROWS = [[f"A{i}", "NS"[i % 2], 3 + i % 7, 100.5 + i * i] for i in range(40)]
 UNITS, PRICE = (sum(row[place] for row in ROWS) for place in (2, 3))
 FOOTERS = {
-    "german": [["Summe", None, 1, 2]],
+    "german": [["Summe", None, UNITS, PRICE]],
+    "out of date": [["Total", None, UNITS + 9, PRICE + 800]],
+    "total apart": [[None] * 4, ["Total", None, 1, 2]],
     "no label": [[None, None, UNITS, PRICE]],
     "any label": [["Yhteensä 2024", None, None, PRICE]],
     "block": [
@@ -60,6 +62,34 @@ def test_an_odd_last_row_stays(last, tmp_path):
     assert not rows_read([*ROWS, LAST_ROWS[last]], "csv", tmp_path)[1]
 
 
+@pytest.mark.parametrize("form", ["csv", "excel"])
+@pytest.mark.parametrize("before", ["A39", "3M", None])
+@pytest.mark.parametrize(
+    "last", [["Total", "N", 4, 120.0], ["SOMA", None, 4, 120.0], ["Total", "N", 900, 1e6]]
+)
+def test_a_last_row_called_total_stays_if_it_holds_no_sums(last, before, form, tmp_path):
+    ids, notes = rows_read([*ROWS[:-1], [before, *ROWS[-1][1:]], last], form, tmp_path)
+    assert ids[-1] == last[0]
+    assert last[1] or f"{last[0]!r} was kept" in notes[0]
+
+
+@pytest.mark.parametrize("prices", [[1.5, 2.5, 9.0], [-1.5, -2.5, -9.0], [812.25, -790.5, 3.5] * 9])
+def test_a_labelled_total_may_be_of_few_or_negative_numbers(prices, tmp_path):
+    rows = [[f"A{i}", 1, 2, price] for i, price in enumerate(prices)]
+    ids, _ = rows_read([*rows, ["Total", len(rows), 2, sum(prices)]], "csv", tmp_path)
+    assert len(ids) == len(rows)
+
+
+@pytest.mark.parametrize("is_total", [True, False])
+def test_a_last_row_is_judged_alike_in_a_file_of_many_batches(is_total, tmp_path):
+    frame = pl.DataFrame(np.random.default_rng(0).normal([0, 9], size=(3000, 2)).round(2))
+    frame = pl.concat([frame, frame.sum() if is_total else frame[:1]])
+    names = [*(f"Firm {i}" for i in range(len(frame) - 1)), "Total"]
+    pl.DataFrame({"name": names}).hstack(frame).write_csv(path := tmp_path / "firms.csv")
+    for size in (10_000, 1 << 24):
+        assert sum(map(len, read_batches(path, Reading(), size=size))) == len(frame) - is_total
+
+
 def with_subtotals(rows, label, sizes=(7, 1, 2, 12, 18)):
     """Two levels of them, and a grand total. `label` gives the first two cells."""
 
@@ -95,12 +125,23 @@ def test_subtotals_are_left_out_and_a_firm_called_total_is_not(label, form, tmp_
     assert "Subtotals between the rows were left out." in notes
 
 
-def test_subtotals_are_left_out_of_every_batch(tmp_path):
+@pytest.mark.parametrize("form", ["csv", "excel"])
+@pytest.mark.parametrize("label", LABELS)
+@pytest.mark.parametrize("grand", ["first", "last"])
+def test_subtotals_above_their_rows_are_left_out(label, grand, form, tmp_path):
+    total, *sheet = with_subtotals(ROWS, LABELS[label])[::-1]
+    rows_read([total, *sheet] if grand == "first" else [*sheet, ["Total", None, *total[2:]]], form, tmp_path)
+    prices = read(tmp_path / "sales", Reading()).frame["price"].cast(str).str.replace(",", ".")
+    assert prices.cast(float, strict=False).drop_nulls().to_list() == [row[3] for row in ROWS[::-1]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_subtotals_are_left_out_of_every_batch(tmp_path, order):
     rows = [[f"A{i}", "N", 1 + i % 7, i % 100 + 0.25] for i in range(3000)]
-    rows_read(with_subtotals(rows, LABELS["named"], [30] * 100), "csv", tmp_path)
+    rows_read(with_subtotals(rows, LABELS["named"], [30] * 100)[::order], "csv", tmp_path)
     batches = list(read_batches(tmp_path / "sales", Reading(), size=10_000))
     assert len(batches) > 3
-    assert [name for b in batches for name in b.frame["id"] if name] == [row[0] for row in rows]
+    assert [name for b in batches for name in b.frame["id"] if name] == [row[0] for row in rows[::order]]
 
 
 def test_a_subtotal_that_does_not_add_up_is_kept_and_named(tmp_path):

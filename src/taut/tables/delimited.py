@@ -10,11 +10,10 @@ from typing import IO, Any
 
 from taut.errors import DataError
 from taut.tables.batches import LONGEST_CELL, Batch, Passage, passages
-from taut.tables.footer import without_footer
 from taut.tables.header import HEAD_ROWS, find_layout
 from taut.tables.options import Reading
-from taut.tables.subtotals import without_subtotals
 from taut.tables.table import PolarsTable
+from taut.tables.totals import without_totals
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _BLANK_LINE = re.compile(r"\n *\n")
@@ -39,19 +38,27 @@ def delimited_batches(
     start, notes = skipped + ends[layout.first_data_row], layout.notes
     line = text.count("\n", 0, start)
     del head, text
-    for following in chain(rest, [None]):
-        yield Batch.of(passage, partial(_table, separator, layout.names, start, line, notes, not following))
+    for number, following in enumerate(chain(rest, [None])):
+        ends_of_file = number == 0, following is None
+        yield Batch.of(passage, partial(_table, separator, layout.names, start, line, notes, *ends_of_file))
         if following:
             line += passage.text.count("\n", start)
             passage, start, notes = following, 0, []
 
 
 def _table(
-    separator: str, names: list[str], start: int, line: int, notes: list[str], last: bool, text: str
+    separator: str,
+    names: list[str],
+    start: int,
+    line: int,
+    notes: list[str],
+    first: bool,
+    last: bool,
+    text: str,
 ) -> PolarsTable:
     text, notes = text[start:], list(notes)
     frame = _without_headers(_parse(text.rstrip("\n") if last else text, separator, names, line))
-    frame = without_subtotals(without_footer(frame, notes) if last else frame, notes)
+    frame = without_totals(frame, notes, first, last)
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     return PolarsTable(frame, notes, None if separator == ";" else ".")
 

@@ -9,11 +9,10 @@ from typing import Any
 
 from taut.encoding.cells import listed, name_key
 from taut.errors import DataError
-from taut.tables.footer import without_footer
 from taut.tables.header import HEAD_ROWS, find_layout
 from taut.tables.options import Reading
-from taut.tables.subtotals import without_subtotals
 from taut.tables.table import PolarsTable, Table
+from taut.tables.totals import without_totals
 
 _MOST_CELLS = 50_000_000
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
@@ -80,4 +79,4 @@ def _read_sheet(book: Any, reading: Reading, expected: Sequence[str]) -> Table:
         frame = load(name, layout.first_data_row, schema_sample_rows=None)
         frame.columns = layout.names
     notes = [f"Read sheet {name!r}; --sheet chooses another."] * (len(heads) > 1) + layout.notes
-    return PolarsTable(without_subtotals(without_footer(frame, notes), notes), notes)
+    return PolarsTable(without_totals(frame, notes), notes)
