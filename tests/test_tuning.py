@@ -151,3 +151,13 @@ def test_an_l1_grid_waits_for_a_small_column_that_matters(loss):
     X[:, -1] /= 1000
     estimator = estimator_for(loss, alpha="auto", l1_ratio=1.0)
     assert_chooses_as_a_long_grid_does(estimator, X, y if loss in REGRESSION else y > 0)
+
+
+@pytest.mark.parametrize("seed", [115, 116, 117])  # The last has a bump while its correlated columns enter.
+def test_an_l1_grid_chooses_as_a_long_one_on_random_problems(seed):
+    rng = np.random.default_rng(seed)
+    n, width = rng.choice([60, 200, 800]), rng.choice([4, 12, 40])
+    X = rng.normal(size=(n, width)) + rng.choice([0, 1.5]) * rng.normal(size=(n, 1))
+    coef = rng.normal(size=width) * (rng.random(width) < rng.choice([0.3, 1]))
+    y = X @ coef + rng.choice([1e-4, 0.1, 1, 4]) * rng.normal(size=n)
+    assert_chooses_as_a_long_grid_does(estimator_for("huber", alpha="auto", l1_ratio=1.0), X, y)

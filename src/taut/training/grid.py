@@ -52,27 +52,26 @@ class Grid(NamedTuple):
         ratio = max(10 ** (0.15 if share else 0.5), (top / floor) ** (1 / 30))
         # Fits down there would be slow on wide data, and under L2 the small sparse columns are only rare.
         waits = problem.live_rows > len(means) and (share or not task.matrix.sparse)
-        gate = 30.0 * floor if waits else math.inf
+        gate = 10.0 * floor if waits else math.inf
         return cls(float(top), ratio, float(floor), float(gate), task.classes is None, bool(share))
 
     def alphas(self, first: int, stop: int) -> list[float]:
         return [float(self.top / self.ratio**step) for step in range(first, min(stop, MOST_ALPHAS))]
 
     def is_past_the_best(self, means: np.ndarray) -> bool:
-        """Above the floor some columns are still held back, so a level stretch there may yet fall again."""
-        best, scale, recent = int(np.argmin(means)), float(np.ptp(means)), means[-3:]
+        """Whether the scores have risen steadily from their best, or have levelled off."""
         if len(means) < 3 or len(means) >= MOST_ALPHAS:
             return len(means) >= MOST_ALPHAS
+        best, scale, recent = int(np.argmin(means)), float(np.ptp(means)), means[-3:]
         alpha, beyond = self.top / self.ratio ** (len(means) - 1), len(means) - 1 - best
-        rise = recent[-1] - means[best]
-        if alpha > self.floor:
-            steady = best > 0 and beyond >= 2 + self.l1 and recent[0] <= recent[1] <= recent[2]
-            return steady and rise > 0.01 * scale and alpha <= self.gate
-        if self.l1 and not scale:  # The model may still be empty, as a hinge's long is on uneven classes.
-            return alpha <= 1e-3 * self.floor
+        steady = beyond >= 2 + self.l1 and recent[0] <= recent[1] <= recent[2]
+        if steady and recent[2] - means[best] > 0.01 * scale and alpha <= (self.gate if best else self.floor):
+            return True
         if self.errors:  # A perfect error is 0, and a perfect R² is scored as −1.
             scale = min(scale, max(means[best] + (means[best] < 0.0), _ROUNDING * scale))
-        return (beyond >= 2 and rise > 1e-3 * scale) or float(np.ptp(recent)) <= 1e-3 * scale
+        # Above the floor a level stretch may yet fall again. A hinge's model may stay empty far below it.
+        empty = self.l1 and not scale
+        return float(np.ptp(recent)) <= 1e-3 * scale and alpha <= self.floor * (1e-3 if empty else 1.0)
 
 
 def _gradient_without_features(task: Task, problem: Problem, origin: Point) -> np.ndarray:
