@@ -110,9 +110,10 @@ class Parts:
     def _divided(self) -> tuple[Any, Any]:
         examples = self.everything
         kept, held_out = hold_out(examples.n_rows, self._codes(), examples.layout, self.seed)
-        if self.frequent:
-            drawn = np.isin(np.arange(examples.n_rows), held_out)
-            tested = self._placing(self.seed)(examples.layout.copies, drawn)
+        copies = examples.layout.copies
+        # If only frequent rows were drawn, moving them could leave nothing to test.
+        if self.frequent and not np.isin(copies[held_out], self.frequent.numbers).all():
+            tested = self._placing(self.seed)(copies, np.isin(np.arange(examples.n_rows), held_out))
             kept, held_out = np.flatnonzero(~tested), np.flatnonzero(tested)
         return examples[kept], examples[held_out].compact()
 
