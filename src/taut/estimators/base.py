@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
@@ -27,7 +28,8 @@ _CHECKS: dict[str, Any] = {"accept_sparse": ["csr", "csc"], "ensure_all_finite":
 
 def _is_plain(X: Any) -> bool:
     """Whether scikit-learn's validation, which costs as much as a small fit, would have nothing to do."""
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+    usable = type(X) is np.ndarray or (issparse(X) and X.format in _CHECKS["accept_sparse"])
+    return usable and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
 
 
 def _unwrapped(X: Any) -> tuple[Any, list[str] | None]:

@@ -14,7 +14,9 @@ COMPILED_ENTRIES = 1 << 19
 _PROBE_ROWS = 15
 
 
-def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None, outputs: int = 1) -> Matrix:
+def as_matrix(
+    X: Any, intercept: bool, weights: np.ndarray | None = None, outputs: int = 1, l1: bool = False
+) -> Matrix:
     """Wrap a NumPy array or a SciPy sparse matrix. Rows of weight zero have no say in the shift."""
     probe_rows = None
     if intercept:
@@ -25,7 +27,9 @@ def as_matrix(X: Any, intercept: bool, weights: np.ndarray | None = None, output
     if not isinstance(X, np.ndarray):
         from taut.matrix.sparse import Sparse
 
-        return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= COMPILED_ENTRIES)
+        # Wide X and an L1 penalty call for coordinate steps, which repay compiling much sooner.
+        least = COMPILED_ENTRIES // (8 if l1 or X.shape[1] > X.shape[0] else 1)
+        return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= least)
     X = _readable(X)
     shift = np.zeros(X.shape[1]) if probe_rows is None else far_centres(X[probe_rows], spreads=2.0)
     return (Dense if X.size * outputs >= COMPILED_ENTRIES else SmallDense.of)(X, shift, intercept)

@@ -69,6 +69,9 @@ class Block:
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         """Aᵀ diag(weights) A. Given the columns' `scales`, products may be taken in float32."""
+        if weights[0] == weights[-1] and weights.min() == weights.max():
+            design = self.design()
+            return design.T @ design * weights[0]
         rows = None if 2 * np.count_nonzero(weights) > len(weights) else np.flatnonzero(weights)
         scaled = self.design(rows).T * np.sqrt(weights if rows is None else weights[rows])
         return scaled @ scaled.T

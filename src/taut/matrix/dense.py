@@ -23,7 +23,7 @@ class SmallDense(Matrix):
         super().__init__((columns.shape[1], len(shift)), shift, intercept, compiled=False)
         self.gram_is_double = self.n_columns <= _DOUBLE_SMALL
         self._columns = columns
-        self._whole = _SmallBlock(slice(0, self.n_rows), columns.T, ones=False)
+        self._whole = SmallBlock(slice(0, self.n_rows), columns.T, ones=False)
 
     @classmethod
     def of(cls, values: np.ndarray, shift: np.ndarray, intercept: bool) -> "SmallDense":
@@ -67,7 +67,7 @@ class SmallDense(Matrix):
         return self.n_rows * (self.width**2 / (60 if self.gram_is_double else 130) + 0.6 * self.width + 5)
 
 
-class _SmallBlock(Block):
+class SmallBlock(Block):
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         if not suit_singles(scales) or self._singles is None:
             return super().gram(weights)

@@ -1,6 +1,7 @@
 """Sparse X, held by rows."""
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -41,9 +42,12 @@ class Sparse(Matrix):
         values = _as_rows(X, compiled)
         shift = np.zeros(values.shape[1])
         if probe_rows is not None:
-            probe = values[probe_rows]
-            filled = np.flatnonzero(2 * np.bincount(probe.indices) > len(probe_rows))
-            centres = far_centres(probe[:, filled].toarray(), _FAR_SPREADS)
+            data, columns, lengths = _entries_of(values, probe_rows)
+            is_filled = 2 * np.bincount(columns) > len(probe_rows)
+            filled, kept = np.flatnonzero(is_filled), is_filled[columns]
+            probe, owners = np.zeros((len(lengths), len(filled))), np.arange(len(lengths)).repeat(lengths)
+            probe[owners[kept], filled.searchsorted(columns[kept])] = data[kept]
+            centres = far_centres(probe, _FAR_SPREADS)
             # An indicator that is mostly 1 loses nothing where it is.
             shift[filled] = np.where(centres == 1.0, 0.0, centres)
         matrix = cls(_shifted(values, shift), shift, probe_rows is not None, compiled)
@@ -72,13 +76,18 @@ class Sparse(Matrix):
         values = self._transpose[columns].T.tocsr() if self._given_by_columns else self.values[:, columns]
         return Sparse(values, self.shift[columns], self.intercept, self.compiled)
 
+    @property
+    def _probe_step(self) -> int:
+        """Between the rows that stand for all: they hold 5,000 to 20,000 entries."""
+        return max(self.entries // 20_000, min(self.entries // 5000, 16)) + 1
+
     @cached_property
     def crowded(self) -> np.ndarray | None:
-        probe = self.values[np.arange(0, self.n_rows, self.n_rows // 1000 + 1)]
-        counts = np.bincount(probe.indices, minlength=self.n_columns)
-        columns = np.flatnonzero(counts > 0.003 * probe.shape[0])
+        _, met, lengths = _entries_of(self.values, np.arange(0, self.n_rows, self._probe_step))
+        counts = np.bincount(met, minlength=self.n_columns)
+        columns = np.flatnonzero(counts > 0.003 * len(lengths))
         columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_CROWDED]])
-        return columns if counts[columns].sum() > 0.7 * probe.nnz else None
+        return columns if counts[columns].sum() > 0.7 * len(met) else None
 
     @property
     def _has_rare_columns(self) -> bool:
@@ -174,10 +183,11 @@ class Sparse(Matrix):
 
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """Geometric means. A column that is not met may be far larger than the rest, within limits."""
-        step = self.entries // 20_000 + 1
-        part = self.values[np.arange(0, self.n_rows, step) if rows is None else rows[::step]]
-        part.eliminate_zeros()
-        columns, logs = part.indices.astype(np.intp), np.log(np.abs(part.data), dtype=np.float64)
+        step = self._probe_step
+        data, columns, _ = _entries_of(
+            self.values, np.arange(0, self.n_rows, step) if rows is None else rows[::step]
+        )
+        columns, logs = columns[data != 0].astype(np.intp), np.log(np.abs(data[data != 0]), dtype=np.float64)
         # Each column is known by one of its entries, which spares a sort.
         stand_ins = np.empty(self.n_columns, np.intp)
         stand_ins[columns] = np.arange(len(columns))
@@ -244,8 +254,18 @@ def _storage_of(*arrays: np.ndarray) -> Any:
     return SparseRows(read_only(data), *unsigned)
 
 
+def _entries_of(values: csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values and columns of some rows, and their lengths. SciPy's indexing would cost a small pass."""
+    starts = values.indptr[rows]
+    lengths = values.indptr[rows + 1] - starts
+    positions = np.arange(lengths.sum()) + (starts - (lengths.cumsum() - lengths)).repeat(lengths)
+    return values.data[positions], values.indices[positions], lengths
+
+
 def _views_of(values: csr_array, rows: slice) -> tuple[Any, Any]:
     """Some rows and their transpose. SciPy's own ways of making these would copy the entries."""
+    if rows.stop - rows.start == values.shape[0]:
+        return values, values.T
     indptr = values.indptr[rows.start : rows.stop + 1]
     stored = slice(indptr[0], indptr[-1])
     features = csr_array((len(indptr) - 1, values.shape[1]))
@@ -253,6 +273,13 @@ def _views_of(values: csr_array, rows: slice) -> tuple[Any, Any]:
     for view in views:
         view.data, view.indices, view.indptr = values.data[stored], values.indices[stored], indptr - indptr[0]
     return views
+
+
+def _with_data(pattern: Any, data: np.ndarray) -> Any:
+    """A matrix of the same pattern, without the checks of SciPy's constructor."""
+    twin = copy(pattern)
+    twin.data = data
+    return twin
 
 
 class _SparseBlock(StoredBlock):
@@ -268,13 +295,12 @@ class _SparseBlock(StoredBlock):
     def _multiply_transposed(self, multipliers: np.ndarray) -> np.ndarray:
         return (self._matrix.views(self.rows)[1] @ multipliers.T).T
 
-    @cached_property
-    def _squared(self) -> Block:
-        features = self.features
-        squared = csr_array(
-            (np.square(features.data, dtype=np.float64), features.indices, features.indptr), features.shape
-        )
-        return Block(self.rows, squared, self.ones)
+    def squares(self, weights: np.ndarray) -> np.ndarray:
+        if len(weights) == 1 and self._matrix.compiled:
+            return super().squares(weights)
+        columns = self._matrix.views(self.rows)[1]
+        squares = (_with_data(columns, np.square(columns.data, dtype=np.float64)) @ weights.T).T
+        return np.column_stack([squares, weights.sum(axis=1)]) if self.ones else squares
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         if (matrix := self._matrix).compiled and not matrix.gram_densely:

@@ -58,7 +58,9 @@ def solve(
         return without_empty_columns(problem, start, again)
     polish = effort.proof and (polish or tol == 0.0 or is_polished(problem))
     if found := solve_small(problem, start, tol, effort, polish or is_polished(problem)):
-        return found
+        if found.objective < math.inf:
+            return found
+        start = start if start and start.progress else found
     shape = _Shape.of(problem)
     solve_reduced = partial(_solve_reduced, tol=tol, effort=effort, polish=polish)
 

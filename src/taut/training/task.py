@@ -62,7 +62,7 @@ class Task:
             inputs.check_skipped_rows(X, weights, names)
         task = cls(X, None, targets, centres, classes, None, settings, names).weighted(weights)  # type: ignore[arg-type]
         outputs = len(classes) if classes is not None and len(classes) > 2 else 1
-        task.matrix = as_matrix(X, bool(settings.fit_intercept), weights, outputs)
+        task.matrix = as_matrix(X, bool(settings.fit_intercept), weights, outputs, settings.l1_ratio > 0.0)
         return task
 
     def weighted(self, weights: np.ndarray | None) -> "Task":

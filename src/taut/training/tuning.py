@@ -209,7 +209,9 @@ class _Path:
         if len(rows) and weights.any():
             if fold_features is not None:
                 task.X = fold_features(training)
-                task.matrix = as_matrix(task.X, whole.matrix.intercept, weights)
+                task.matrix = as_matrix(
+                    task.X, whole.matrix.intercept, weights, l1=whole.settings.l1_ratio > 0.0
+                )
             self._held_out = HeldOut.of_rows(
                 task, rows, None if whole.weights is None else whole.weights[rows]
             )

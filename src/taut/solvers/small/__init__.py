@@ -21,15 +21,20 @@ _MIDDLING_ROWS, _MIDDLING_ENTRIES = 15_000, 150_000
 def solve_small(
     problem: Problem, start: Solution | None, tol: float, effort: Effort, few_entries: bool
 ) -> Solution | None:
-    """None if the problem does not suit, or gave trouble. An answer with a proof is polished."""
+    """None if the problem does not suit, or gave trouble. An answer with a proof is polished.
+
+    If it came to use too many features, the answer is only a start, and has no objective.
+    """
     matrix, outputs = problem.matrix, problem.outputs
     if matrix.sparse or matrix.compiled or problem.scattered or problem.tilt is not None:
         return None
     if effort.limit < 100 or (outputs > 1 and not problem.loss.joint):
         return None
-    narrow = (few_entries or _is_middling(problem)) and outputs * matrix.width <= LARGEST_ORDER
-    # An L1 penalty leaves about as many coefficients as there are rows, at most.
-    if not (narrow or (problem.l1 is not None and problem.live_rows <= LARGEST_ORDER)):
+    middling = _is_middling(problem)
+    narrow = (few_entries or middling) and outputs * matrix.width <= LARGEST_ORDER
+    # An L1 penalty may leave few coefficients of many, and leaves about as many as there are rows at most.
+    few_in_use = problem.live_rows <= LARGEST_ORDER or (middling and term_of(problem.loss) is None)
+    if not (narrow or (problem.l1 is not None and few_in_use)):
         return None
     term = term_of(problem.loss)
     smooth = term is None or term.width > 0.0

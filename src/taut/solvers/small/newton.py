@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from taut.matrix.dense import SmallBlock
 from taut.objective.losses import Piecewise, term_of
 from taut.objective.problem import Problem
 from taut.solvers.effort import Solution
@@ -17,7 +18,7 @@ _MOST_PASSES, _MOST_CUTS = 30, 6
 _SETTLED, _NEARLY_SETTLED, _POLISHED = 1e-8, 1e-5, 1e-24
 # Under an L1 penalty the Hessian may be singular, and still the minimiser is found along its flat directions.
 _DAMPING = 1e-13
-# Features that a step on a wide problem weighs, beyond those in use.
+# Features that may join at a step, if so many are not yet in use.
 _CANDIDATES = 25
 # Past this many multiplications a Hessian is in float32, while its pivots keep this share of its diagonal.
 _DEAR_HESSIAN, _LEAST_PIVOT = 1_000_000, 1e-3
@@ -36,6 +37,7 @@ class _Point(NamedTuple):
 class _Hessian(NamedTuple):
     of_data: np.ndarray
     curvatures: np.ndarray
+    places: np.ndarray | None  # Its part of θ, unless it has all.
 
 
 class _Progress(NamedTuple):
@@ -50,11 +52,13 @@ class Newton:
         self._passes = self._cuts = 0
         self._hessian: _Hessian | None = None
         self._system: np.ndarray | None = None  # That with the L2 penalty; without an L1 penalty, its factor.
-        self._wide = design.l1 is not None and (
-            len(design.columns) > max(2 * _CANDIDATES, self.problem.live_rows)
-            or len(design.l1) > LARGEST_ORDER
+        width = len(design.columns)
+        dear = design.columns.size * width > _DEAR_HESSIAN
+        self._on_few = design.l1 is not None and (
+            len(design.l1) > LARGEST_ORDER
+            or width > max(2 * _CANDIDATES, self.problem.live_rows)
+            or (dear and width > 3 * _CANDIDATES and term_of(self.problem.loss) is None)
         )
-        dear = design.columns.size * len(design.columns) > _DEAR_HESSIAN
         self._single = dear and self.problem.outputs == 1 and not self.problem.quadratic
         self._settled = _NEARLY_SETTLED if dear else _SETTLED
 
@@ -73,7 +77,13 @@ class Newton:
                 settled = gain <= min(self._settled, 0.01 * gain_before)
                 if (point.curvatures != hessian.curvatures).any() if term else not settled:
                     self._hessian = self._system = None
-            if (step := self._aim(point)) is None:
+            features = self._features(point) if self._on_few else None
+            if (
+                features is not None
+                and len(features) * self.problem.outputs > LARGEST_ORDER + 2 * _CANDIDATES
+            ):
+                return Solution(point.theta.reshape(self.problem.outputs, -1), math.inf)
+            if (step := self._aim(point, features)) is None:
                 return None
             slope = point.gradient if design.l1 is None else point.gradient + design.l1 * np.sign(point.theta)
             decrement = float(step.dot(slope))
@@ -112,7 +122,7 @@ class Newton:
     def _evaluate(self, theta: np.ndarray) -> _Point:
         design, by_output = self.design, theta.reshape(self.problem.outputs, -1)
         self._passes += 1
-        if self._wide:
+        if self._on_few and 4 * np.count_nonzero(theta) < len(theta):
             used = np.flatnonzero(by_output.any(axis=0))
             scores = by_output[:, used].dot(design.columns[used])
         else:
@@ -143,62 +153,70 @@ class Newton:
             length, self._cuts = 1.0 if length > 1.0 else 0.3 * length, self._cuts + 1
         return None
 
-    def _aim(self, point: _Point) -> np.ndarray | None:
-        """What to take from θ."""
-        design = self.design
-        if self._wide:
-            return self._aim_on_few(point)
-        if self._system is None and not self._prepare(point):
+    def _features(self, point: _Point) -> np.ndarray | None:
+        """Those in use, and those that the gradient pulls hardest; None if all will serve as well."""
+        l1, outputs = self.design.l1, self.problem.outputs
+        assert l1 is not None
+        pulls = np.abs(point.gradient) / l1
+        pulls[(point.theta != 0.0) | (l1 == 0.0)] = math.inf
+        pulls = pulls.reshape(outputs, -1).max(axis=0)
+        used, wanting = int(np.count_nonzero(pulls == math.inf)), int(np.count_nonzero(pulls > 1.0))
+        room = max(_CANDIDATES, min(2 * used, self.problem.live_rows // 8, LARGEST_ORDER - used))
+        # Where they outnumber the rows, those that come close are likely to be wanted within the step.
+        count = min(used + room, len(pulls) if len(pulls) > self.problem.live_rows else max(wanting, 1))
+        if len(l1) <= min(1.5 * count * outputs, LARGEST_ORDER, self.problem.live_rows):
             return None
+        return np.sort(pulls.argpartition(-count)[-count:])
+
+    def _aim(self, point: _Point, features: np.ndarray | None) -> np.ndarray | None:
+        """What to take from θ."""
+        design, places = self.design, None
+        if features is not None:
+            places = (features + len(design.columns) * np.arange(self.problem.outputs)[:, None]).ravel()
+        held = self._hessian and self._hessian.places
+        if held is not None and (places is None or not set(places.tolist()) <= set(held.tolist())):
+            self._hessian = self._system = None
+        if self._system is None and not self._prepare(point, features, places):
+            return None
+        assert self._system is not None and self._hessian is not None
         if design.l1 is None:
             return lapack.dpotrs(self._system, point.gradient, lower=True)[0]
-        return lasso_step(self._system, point.gradient, point.theta, design.l1, self._rank(point))  # type: ignore[arg-type]
-
-    def _rank(self, point: _Point) -> int:
-        return min(int(np.count_nonzero(point.curvatures)), self.problem.live_rows * self.problem.outputs)
-
-    def _prepare(self, point: _Point) -> bool:
-        """False if the system needs a factor and has none."""
-        design = self.design
-        self._hessian = self._hessian or _Hessian(self._hessian_on(design.columns, point), point.curvatures)
-        self._system = system = self._with_ridge(self._hessian.of_data.copy(), design.l2)
-        if design.l1 is not None and not self._single:
-            return True
-        factor, failed = lapack.dpotrf(system.T, lower=True, clean=False)
-        if self._single and (failed or not (factor.diagonal() ** 2 > _LEAST_PIVOT * system.diagonal()).all()):
-            self._single, self._hessian = False, None
-            return self._prepare(point)
-        self._system = factor if design.l1 is None else system
-        return not failed
-
-    def _aim_on_few(self, point: _Point) -> np.ndarray | None:
-        """On the features in use, and those that the gradient pulls hardest."""
-        design, problem = self.design, self.problem
-        assert design.l1 is not None
-        outputs, width = problem.outputs, len(design.columns)
-        pulls = np.abs(point.gradient) / design.l1
-        pulls[(point.theta != 0.0) | (design.l1 == 0.0)] = math.inf
-        pulls = pulls.reshape(outputs, -1).max(axis=0)
-        count = min(int(np.count_nonzero(pulls == math.inf)) + _CANDIDATES, width)
-        if count * outputs > LARGEST_ORDER + 2 * _CANDIDATES:
-            return None
-        features = np.sort(pulls.argpartition(-count)[-count:])
-        places = (features + width * np.arange(outputs)[:, None]).ravel()
-        hessian = self._with_ridge(self._hessian_on(design.columns[features], point), design.l2[places])
-        part = lasso_step(
-            hessian, point.gradient[places], point.theta[places], design.l1[places], self._rank(point)
-        )
+        rank = min(int(np.count_nonzero(point.curvatures)), self.problem.live_rows * self.problem.outputs)
+        if (places := self._hessian.places) is None:
+            return lasso_step(self._system, point.gradient, point.theta, design.l1, rank)
+        part = lasso_step(self._system, point.gradient[places], point.theta[places], design.l1[places], rank)
         if part is None:
             return None
         step = np.zeros(len(point.theta))
         step[places] = part
         return step
 
-    def _hessian_on(self, columns: np.ndarray, point: _Point) -> np.ndarray:
+    def _prepare(self, point: _Point, features: np.ndarray | None, places: np.ndarray | None) -> bool:
+        """False if the system needs a factor and has none."""
+        design = self.design
+        hessian = self._hessian or _Hessian(self._hessian_on(features, point), point.curvatures, places)
+        l2 = design.l2 if hessian.places is None else design.l2[hessian.places]
+        self._hessian, self._system = hessian, (system := self._with_ridge(hessian.of_data.copy(), l2))
+        if design.l1 is not None and not self._is_single(len(system)):
+            return True
+        factor, failed = lapack.dpotrf(system.T, lower=True, clean=False)
+        if self._single and (failed or not (factor.diagonal() ** 2 > _LEAST_PIVOT * system.diagonal()).all()):
+            self._single, self._hessian = False, None
+            return self._prepare(point, features, places)
+        self._system = factor if design.l1 is None else system
+        return not failed
+
+    def _is_single(self, width: int) -> bool:
+        return self._single and width * width * self.problem.matrix.n_rows > _DEAR_HESSIAN
+
+    def _hessian_on(self, features: np.ndarray | None, point: _Point) -> np.ndarray:
         design, problem = self.design, self.problem
+        columns = design.columns if features is None else design.columns[features]
         outputs, width = problem.outputs, len(columns)
-        if self._single and columns is design.columns:
-            hessian = design.block.gram(point.curvatures[0] * design.weights, problem.scales)
+        if self._is_single(width):
+            block = design.block if features is None else SmallBlock(design.block.rows, columns.T, ones=False)
+            scales = problem.scales if features is None else problem.scales[features]
+            hessian = block.gram(point.curvatures[0] * design.weights, scales)
         elif outputs == 1 and columns.size * width > _DEAR_HESSIAN:
             scaled = columns * np.sqrt(point.curvatures * design.weights)
             hessian = scaled.dot(scaled.T)
