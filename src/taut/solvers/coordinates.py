@@ -1,6 +1,5 @@
 """Minimise a quadratic model plus an L1 penalty with no Hessian, by sweeping X's columns."""
 
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,18 +7,26 @@ import numpy as np
 from taut.matrix.parallel import stop_if_cancelled
 from taut.objective.losses import term_of
 from taut.objective.problem import Point, Problem
-from taut.solvers.lasso_steps import Coordinates, Rows, add_scores, measure_columns, sweep_columns
+from taut.solvers.lasso_steps import (
+    Coordinates,
+    Intercepts,
+    Rows,
+    add_scores,
+    measure_columns,
+    move_intercepts,
+    sweep_round,
+)
 
-_SHUFFLED_SWEEPS = 3
-_LONGEST_WAIT, _FADE, _URGENT = 32, 0.1, 1.0
-_SWEEP_COST = 30_000  # Python's part in one, in entries.
-_FIRST_ROUND, _ROUND = 12, 3  # The work between leaps, in sweeps over all the columns.
+_SHUFFLED_SWEEPS = 2
+_MOST_WORK = 1e8  # Entries between two looks for Ctrl-C.
+_ROUND_COST = 30_000  # Python's part in one, in entries.
+_FIRST_ROUND, _ROUND = 4, 3  # The work between leaps, in sweeps over all the columns.
 
 
 def minimise_on_columns(
-    problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: int, damping: float
-) -> tuple[np.ndarray, float]:
-    """The new θ, and its cost in sweeps over all the columns, which is at most `sweeps`."""
+    problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: float, damping: float
+) -> tuple[np.ndarray, float, float]:
+    """The new θ, and its cost in sweeps over all the columns, about `sweeps` at most, and in entries."""
     assert problem.l1 is not None
     matrix, theta = problem.matrix, point.theta.copy()
     storage, lines = matrix.by_columns(features)
@@ -27,49 +34,41 @@ def minimise_on_columns(
     outputs, places = (np.ascontiguousarray(index) for index in np.nonzero(wanted))
     columns = features[places]
     start, slope = theta[outputs, columns], point.gradient[outputs, columns]
-    curvature, centre, gains, costs = np.zeros((4, len(start)))
-    terms = (curvature, centre, problem.l1[columns], problem.l2[columns], gains, costs)
+    curvature, centre, *visits = np.zeros((5, len(start)))
+    terms = (curvature, centre, problem.l1[columns], problem.l2[columns], *visits)
     at = Coordinates(lines[places], outputs, start, start.copy(), slope, *terms)
     rows, diagonal = _row_hessians(problem, point, _scores(problem, theta, storage, at), damping)
-    totals = diagonal.sum(axis=1)
-    total = float(totals[0]) if matrix.intercept and problem.outputs == 1 else np.inf
-    measure_columns(storage, at, diagonal, total)
-    order = everything = np.arange(len(start))
-    rng = np.random.default_rng(0)
-    first, work, urgency = 0.0, sweeps * costs.sum(), np.zeros(len(start))
-    momentum = _Momentum(at.x, theta[:, -1], rows.own_change, rows.left_change, rows.right_change)
-    round_start, round_end = 0, work - _FIRST_ROUND * costs.sum()
-    for sweep in count(1):
+    count = problem.outputs * matrix.intercept
+    intercepts = Intercepts(
+        theta[:count, -1].copy(), point.gradient[:count, -1].copy(), diagonal[:count].sum(axis=1)
+    )
+    measure_columns(storage, at, diagonal, intercepts.curvature[0] if count == 1 else np.inf)
+    rng, whole = np.random.default_rng(0), max(at.costs.sum(), 1.0)
+    momentum = _Momentum(at.x, intercepts.x, rows.own_change, rows.left_change, rows.right_change)
+    first = spent = enough = 0.0
+    turn, leap_at = 0, _FIRST_ROUND * whole
+    while spent < sweeps * whole:
         stop_if_cancelled()
-        # Shuffling speeds the first sweeps. Over many, reading the columns in order gains more.
-        if sweep <= _SHUFFLED_SWEEPS:
-            order = rng.permutation(order)
+        order, work = np.arange(len(start)), min(leap_at - spent, _MOST_WORK)
+        if (
+            turn < _SHUFFLED_SWEEPS
+        ):  # Shuffling speeds the first sweeps. Over many, reading in order gains more.
+            order, work = rng.permutation(order), work * (turn == _SHUFFLED_SWEEPS - 1)
             order = order[np.argsort(outputs[order], kind="stable")]  # An output's rows stay in cache.
-        sweep_columns(storage, at, rows, order, total, point.gradient[0, -1] + rows.own_change[0].sum())
-        gain = gains.sum()
-        if matrix.intercept and total == np.inf:
-            gain += _move_intercepts(theta, point.gradient, rows, totals)
-        first, work = first or gain, work - costs[order].sum() - 2 * len(start) - matrix.n_rows
+        done, gain, complete = sweep_round(storage, at, rows, intercepts, order, work, enough)
+        first, spent, turn = first or gain, spent + done, turn + 1
         # While all the sweeps have cost less than half a pass, going further may save one.
-        cheap = matrix.sparse and sweeps * costs.sum() - work + _SWEEP_COST * sweep < 0.5 * matrix.entries
+        cheap = matrix.sparse and spent + _ROUND_COST * turn < 0.5 * matrix.entries
         enough = first * (accuracy**2 if cheap else accuracy)
-        if work <= 0.0 or (gain <= enough and len(order) == len(start)):
+        if complete and gain <= enough:
             break
-        # Columns are visited about as often as their gain for each entry deserves.
-        urgency[order] = np.maximum(gains[order] / costs[order], _FADE * urgency[order])
-        complete, age = gain <= enough or sweep == 1, sweep - round_start
-        wait = age & -age
-        if not complete and (work <= round_end or wait >= _LONGEST_WAIT):
-            if total < np.inf:
-                _move_intercepts(theta, point.gradient, rows, totals)
-            rise = matrix.intercept * point.gradient[:, -1] @ (theta[:, -1] - point.theta[:, -1])
-            momentum.leap(rise + _model_value(at, rows))
-            complete, round_start, round_end = True, sweep, work - _ROUND * costs.sum()
-        order = everything if complete else np.flatnonzero(urgency * wait > _URGENT * gain / costs.sum())
-    if total < np.inf:
-        _move_intercepts(theta, point.gradient, rows, totals)
-    theta[outputs, columns] = at.x
-    return theta, sweeps - work / max(costs.sum(), 1.0)
+        if gain > enough and leap_at <= spent < sweeps * whole:
+            move_intercepts(intercepts, rows)
+            momentum.leap(intercepts.slope @ (intercepts.x - theta[:count, -1]) + _model_value(at, rows))
+            leap_at = spent + _ROUND * whole
+    move_intercepts(intercepts, rows)
+    theta[outputs, columns], theta[:count, -1] = at.x, intercepts.x
+    return theta, spent / whole, spent
 
 
 class _Momentum:
@@ -131,19 +130,3 @@ def _row_hessians(
     return Rows(
         own, left, right, np.zeros_like(own), np.zeros(block.n_rows), np.zeros(block.n_rows)
     ), diagonal
-
-
-def _move_intercepts(theta: np.ndarray, gradient: np.ndarray, rows: Rows, totals: np.ndarray) -> float:
-    gain = 0.0
-    for k, curvature in enumerate(totals):
-        slope = gradient[k, -1] + rows.own_change[k].sum()
-        if len(rows.left):
-            slope -= 0.5 * (rows.left[k] @ rows.right_change + rows.right[k] @ rows.left_change)
-        change = -slope / curvature
-        theta[k, -1] += change
-        gain -= slope * change
-        rows.own_change[k] += change * rows.own[k]
-        if len(rows.left):
-            rows.left_change[:] += change * rows.left[k]
-            rows.right_change[:] += change * rows.right[k]
-    return gain

@@ -111,6 +111,11 @@ class Stepper:
         return rounding_allowance(self.problem, self.point) if 16 * least < rise < 1e10 * least else least
 
 
+def _memory_for(problem: Problem) -> int:
+    """Past steps to keep: as many as can be read in about half the time of a pass."""
+    return min(max(int(pass_cost(problem) / (2 * problem.outputs * problem.matrix.width + 1)), 8), 30)
+
+
 class Descent(Stepper):
     def __init__(
         self,
@@ -122,7 +127,7 @@ class Descent(Stepper):
     ) -> None:
         super().__init__(problem, point, effort, rough)
         self.metric = metric
-        self._secants = Secants(point.theta.size, 30 if point.theta.size < 50_000 else 8)
+        self._secants = Secants(point.theta.size, _memory_for(problem))
         self._pass_cost = pass_cost(problem)
         self._built_at = 0 if metric is None else -1  # The step at which the metric was last built.
         self._budget = self._plan_cost = 0.0
@@ -190,16 +195,20 @@ class Descent(Stepper):
 
     def sharpen(self, budget: float = math.inf) -> bool:
         plan = plan_metric(self.problem, budget)
-        if self._built_at == self.steps and plan.cost <= self._budget:
+        careful = budget == math.inf
+        doubtful = careful and self.metric is not None and self.metric.steers and not self.metric.trusted
+        if self._built_at == self.steps and plan.cost <= self._budget and not doubtful:
             return False
         self._budget = max(self._budget, plan.cost)
-        self._rebuild(plan)
+        self._rebuild(plan, careful)
         return True
 
-    def _rebuild(self, plan: Plan) -> None:
+    def _rebuild(self, plan: Plan, careful: bool = False) -> None:
         problem, span = self.problem, self.metric.span if self.metric else None
         curvature = curvature_at(problem, self.point)
-        self.metric = build_metric(problem, curvature, plan, problem.loss.stiffness, self.metric, self.rough)
+        self.metric = build_metric(
+            problem, curvature, plan, problem.loss.stiffness, self.metric, self.rough, careful
+        )
         if span is None and self.metric.span and self.metric.span.projector is not None:
             self.point = self.evaluate(self.point.theta @ self.metric.span.projector)
         if plan.build is not None:
@@ -210,7 +219,7 @@ class Descent(Stepper):
     def _set_direction(self) -> None:
         assert self.metric is not None
         gradient = self.point.gradient
-        rescale = self._overshot or not (self.metric.trusted and self.problem.outputs == 1)
+        rescale = self._overshot or not (self.metric.steers and self.problem.outputs == 1)
         direction = self._secants.solve(gradient, self.metric.solve, rescale)
         self.direction, self.decrement = -direction, float(np.vdot(gradient, direction))
 

@@ -5,6 +5,7 @@ import numpy as np
 from taut.matrix.parallel import stop_if_cancelled
 from taut.solvers.factor import Factor
 from taut.solvers.lasso_steps import sweep_gram
+from taut.solvers.metrics import SINGLE_RCOND
 
 _ROUNDS = 30
 _ROUNDING = 1e-15
@@ -15,8 +16,9 @@ _DAMPING = 1e-9
 class GramLasso:
     """Coordinate descent finds the signs, and Newton's method on the non-zeros does what it is slow at."""
 
-    def __init__(self, hessian: np.ndarray, l1: np.ndarray, intercept: int) -> None:
-        self.hessian, self.l1, self.intercept = hessian, l1, intercept
+    def __init__(self, hessian: np.ndarray, l1: np.ndarray, intercept: int, single: bool) -> None:
+        """If the Hessian's products were `single`, float32 will do for its factors too."""
+        self.hessian, self.l1, self.intercept, self._single = hessian, l1, intercept, single
         self._factored: tuple[np.ndarray, Factor] | None = None
 
     def minimise(self, slope: np.ndarray, start: np.ndarray, accuracy: float) -> np.ndarray:
@@ -36,6 +38,10 @@ class GramLasso:
             enough = max(enough, float(np.sum(blur * blur / hessian.diagonal(), where=x != 0.0)))
         return x
 
+    def tells_apart(self, x: np.ndarray) -> bool:
+        """Whether float32 has left the Hessian right in every direction that x uses."""
+        return self._factor(self._used(x)).rcond >= SINGLE_RCOND
+
     def _used(self, x: np.ndarray) -> np.ndarray:
         return np.flatnonzero((x != 0.0) | (self.l1 == 0.0))
 
@@ -44,8 +50,11 @@ class GramLasso:
 
     def _factor(self, used: np.ndarray) -> Factor:
         if self._factored is None or not self._is_factored(used):
-            hessian = self.hessian.take(used, axis=0).take(used, axis=1)
-            self._factored = used, Factor.of(hessian, 0.0, least_damping=_DAMPING)
+            hessian = self.hessian if len(used) == len(self.l1) else self.hessian.take(used, 0).take(used, 1)
+            self._factored = (
+                used,
+                Factor.of(hessian, SINGLE_RCOND * self._single, 0.0, _DAMPING, self._single),
+            )
         return self._factored[1]
 
     def _settle_signs(self, slope: np.ndarray, x: np.ndarray) -> None:

@@ -9,6 +9,7 @@ from taut.matrix.jit import inline, kernel, lean_kernel
 
 # Going past each minimiser saves a fifth of the sweeps on text.
 _OVERSHOOT = 0.3
+_LONGEST_WAIT, _FADE = 32, 0.1
 
 
 @inline
@@ -74,6 +75,7 @@ class Coordinates(NamedTuple):
     l2: np.ndarray
     gains: np.ndarray  # Of the last visit.
     costs: np.ndarray  # Of a visit, in entries.
+    urgency: np.ndarray  # Recent gains for each entry.
 
 
 class Rows(NamedTuple):
@@ -88,6 +90,14 @@ class Rows(NamedTuple):
     own_change: np.ndarray
     left_change: np.ndarray
     right_change: np.ndarray
+
+
+class Intercepts(NamedTuple):
+    """One for each output, or none. A single one moves with every step, and several after each sweep."""
+
+    x: np.ndarray
+    slope: np.ndarray  # At the start.
+    curvature: np.ndarray
 
 
 @lean_kernel
@@ -114,10 +124,61 @@ def measure_columns(storage: Any, at: Coordinates, diagonal: np.ndarray, total: 
 
 
 @lean_kernel
-def sweep_columns(
-    storage: Any, at: Coordinates, rows: Rows, order: np.ndarray, total: float, drift: float
-) -> None:
-    """`drift` is the slope that the intercept would have if it stayed put."""
+def move_intercepts(intercepts: Intercepts, rows: Rows) -> float:
+    """Returns the gain."""
+    gain = 0.0
+    for k in range(len(intercepts.x)):
+        slope = intercepts.slope[k] + rows.own_change[k].sum()
+        for i in range(rows.left.shape[1]):
+            slope -= 0.5 * (rows.left[k, i] * rows.right_change[i] + rows.right[k, i] * rows.left_change[i])
+        change = -slope / intercepts.curvature[k]
+        intercepts.x[k] += change
+        gain -= slope * change
+        for i in range(rows.own.shape[1]):
+            rows.own_change[k, i] += change * rows.own[k, i]
+        for i in range(rows.left.shape[1]):
+            rows.left_change[i] += change * rows.left[k, i]
+            rows.right_change[i] += change * rows.right[k, i]
+    return gain
+
+
+@lean_kernel
+def sweep_round(
+    storage: Any,
+    at: Coordinates,
+    rows: Rows,
+    intercepts: Intercepts,
+    order: np.ndarray,
+    work: float,
+    enough: float,
+) -> tuple[float, float, bool]:
+    """Sweep all columns in this `order`, then each about as often as its gain for each entry deserves.
+
+    It ends once `work` is done, or a sweep gains no more than `enough`. Returns the work done, the last gain,
+    and whether that was of all columns. `order` is overwritten.
+    """
+    count, spent, gain, whole = len(order), 0.0, 0.0, at.costs.sum()
+    for sweep in range(1, _LONGEST_WAIT + 1):
+        _sweep(storage, at, rows, intercepts, order[:count])
+        gain = at.gains.sum() + (move_intercepts(intercepts, rows) if len(intercepts.x) > 1 else 0.0)
+        spent += 0.25 * (len(order) + len(rows.left_change))
+        for c in order[:count]:
+            spent += at.costs[c]
+            at.urgency[c] = max(at.gains[c] / at.costs[c], _FADE * at.urgency[c])
+        if spent >= work or gain <= enough:
+            break
+        count, least = 0, gain / whole / (sweep & -sweep)
+        for c in range(len(order)):
+            order[count] = c
+            count += at.urgency[c] > least
+    return spent, gain, count == len(order)
+
+
+@inline
+def _sweep(storage: Any, at: Coordinates, rows: Rows, intercepts: Intercepts, order: np.ndarray) -> None:
+    total = drift = 0.0  # The drift is the slope that a single intercept has while it stays put.
+    if len(intercepts.x) == 1:
+        total, drift = intercepts.curvature[0], intercepts.slope[0] + rows.own_change[0].sum()
     for turn in range(len(order)):
         c = order[turn]
         j, k = at.lines[c], at.outputs[c]
@@ -140,8 +201,7 @@ def sweep_columns(
             continue
         moved = _overshot(at.x[c], moved)
         change, at.x[c] = moved - at.x[c], moved
-        if at.centre[c] != 0.0:
-            drift += change * at.centre[c] * total
+        drift += change * at.centre[c] * total
         for position in range(start, stop):
             i, value = entry(storage, j, position)
             own_change[i] += change * value * own[i]

@@ -15,7 +15,9 @@ from taut.solvers.span import Span, span_of
 # The most numbers that a Hessian may hold.
 LARGEST_HESSIAN = 6000**2
 # The least reciprocal condition numbers at which rounding leaves a Gram matrix right to a few per cent.
-_SINGLE_RCOND, _DOUBLE_RCOND = 1e-5, 1e-12
+SINGLE_RCOND, _DOUBLE_RCOND = 1e-5, 1e-12
+# Down to this one a float32 matrix, if it proves nothing, still points the way.
+_STEERING_RCOND = 3e-7
 # Nanoseconds that Python spends on a pass, however small.
 OVERHEAD = 30_000.0
 
@@ -28,7 +30,7 @@ class Diagonal:
     centres: np.ndarray | None
     blocks: np.ndarray | None  # For each output.
     problem: Problem
-    exact = trusted = False
+    exact = trusted = steers = False
     share = 0.0
     span = None
 
@@ -103,10 +105,21 @@ class Gram:
     def __post_init__(self) -> None:
         joint = self.problem.loss.joint
         self._coupled = joint and len(self.grams) == 1
-        self.exact = self.share == 1.0 and (self._coupled or not joint)
         self.factors = spread(self._factor, list(self.grams))
+        self.rcond = min(factor.rcond for factor in self.factors)
         # Whether no direction has been lost to rounding.
-        self.trusted = self.span is not None or all(f.rcond >= self.least_rcond for f in self.factors)
+        self.trusted = self.span is not None or self.rcond >= max(
+            self.least_rcond, SINGLE_RCOND * self.single
+        )
+
+    @property
+    def steers(self) -> bool:
+        """Whether it needed no damping."""
+        return self.span is not None or self.rcond >= self.least_rcond
+
+    @property
+    def exact(self) -> bool:
+        return self.share == 1.0 and (self._coupled or not self.problem.loss.joint)
 
     def _factor(self, gram: np.ndarray) -> Factor:
         problem, span = self.problem, self.span
@@ -155,12 +168,6 @@ class Plan(NamedTuple):
     cost: float
 
 
-def suits_single(gram: np.ndarray, l2: np.ndarray) -> bool:
-    """Whether float32 has left a Gram matrix right in every direction. Columns of zeros are ignored."""
-    added = np.where(gram.diagonal() > 0.0, l2, 1.0)
-    return Factor.of(gram, _SINGLE_RCOND, added, single=True).rcond >= _SINGLE_RCOND
-
-
 def pass_cost(problem: Problem) -> float:
     matrix, outputs = problem.matrix, problem.outputs
     by_row = (2.0 if problem.fused else 12.0) * outputs
@@ -197,26 +204,28 @@ def build_metric(
     stiffness: float,
     earlier: Metric | None,
     rough: bool = False,
+    careful: bool = False,
 ) -> Metric:
     """Follow `plan`, turning to more precision, all rows and at last a QR basis while the result is singular.
 
-    A `rough` metric, for a starting point only, is damped instead.
+    A `rough` metric, for a starting point only, is damped instead. A `careful` one is fit for a proof.
     """
     if plan.build is None:
         return Diagonal.of(problem, curvature, 1e-8 * stiffness, with_blocks=plan.keep > 0.0)
     if (span := earlier.span if earlier else None) is None:
         single = plan.build is coupled_gram or not problem.matrix.gram_is_double
-        if isinstance(earlier, Gram) and not earlier.single:  # What was too much for float32 will be again.
-            single = single and min(factor.rcond for factor in earlier.factors) >= _SINGLE_RCOND
+        least_single = SINGLE_RCOND if careful or problem.has_free_features else _STEERING_RCOND
+        if isinstance(earlier, Gram):  # What was too much for float32 will be again.
+            single = single and earlier.rcond >= (least_single if earlier.single else 3.0 * least_single)
         attempts = [(plan.keep, True)] if single and plan.cost > 10 * OVERHEAD else []
         attempts += [(plan.keep, False)] if plan.keep < 1.0 else []
         for keep, single in [*attempts, (1.0, False)]:
-            grams, rcond = (
+            grams, least = (
                 plan.build(problem, curvature, keep, single),
-                _SINGLE_RCOND if single else _DOUBLE_RCOND,
+                least_single if single else _DOUBLE_RCOND,
             )
-            metric = Gram(grams, problem, None, 1.0 if keep == 1.0 else 0.0, rcond, single=single)
-            if metric.trusted:
+            metric = Gram(grams, problem, None, 1.0 if keep == 1.0 else 0.0, least, single=single)
+            if metric.steers:
                 return metric
         if rough:
             return Gram(grams, problem, None, 0.0, 1e-8)

@@ -22,7 +22,8 @@ from taut.solvers.metrics import pass_cost
 _ROUNDING = 2e-14
 _LEAST_RCOND = 1e-9
 # Passes that the iterative route would take.
-_WORTH_PASSES, _FITS_ON_A_PATH = 5.5, 8
+_DENSE_PASSES, _SPARSE_PASSES, _FITS_ON_A_PATH = 5.5, 12.0, 8
+_SET_UP = 500_000.0  # Its nanoseconds besides, which under L1 the reduced problem takes too.
 
 
 @dataclass
@@ -77,8 +78,9 @@ def solve_from_moments(
     if isinstance(earlier, _Progress) and problem.has_rows_of(earlier.problem):
         moments, inner = earlier.moments, earlier.inner
     else:
-        worth = _WORTH_PASSES * (1 if effort.proof else _FITS_ON_A_PATH) * pass_cost(problem)
-        if matrix.n_rows < 4 * width or matrix.gram_cost() + width**3 / 20 > worth:
+        descent = (_SPARSE_PASSES if matrix.sparse else _DENSE_PASSES) * pass_cost(problem)
+        cost = matrix.gram_cost() + (width**3 / 100 - _SET_UP if problem.l1 is None else width**3 / 20)
+        if matrix.n_rows < 4 * width or cost > descent * (1 if effort.proof else _FITS_ON_A_PATH):
             return None
         effort.spend(problem)
         moments, inner = Moments.of(problem), None

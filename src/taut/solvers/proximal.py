@@ -13,7 +13,7 @@ from taut.solvers.descent import FAST, Stepper
 from taut.solvers.effort import Effort
 from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
 from taut.solvers.lasso import GramLasso
-from taut.solvers.metrics import LARGEST_HESSIAN, Plan, pass_cost, plan_metric, suits_single
+from taut.solvers.metrics import LARGEST_HESSIAN, Plan, pass_cost, plan_metric
 from taut.solvers.orthant import Orthant
 
 _FIRST_FEATURES = 30
@@ -31,8 +31,9 @@ class WorkingHessian:
     exact: bool = False
     all_rows: bool = False
     extensible: bool = False  # Whether it is of dense rows, all of them, and the same at every point.
+    single: bool = False  # Whether its factors are in float32, and checked.
     lasso: GramLasso | None = None
-    trusted, share, span = True, 0.0, None
+    trusted, steers, share, span = True, True, 0.0, None
 
     def adapted(self, problem: Problem, weight: float = 1.0) -> "WorkingHessian":
         return WorkingHessian(weight * self.gram, self.columns)
@@ -75,6 +76,7 @@ class ProximalNewton(Stepper):
         self._damping = 0.0  # Curvature lent to rows on a straight part, as a share of the mean.
         self._orthant: Orthant | None = None
         self._sweeps = 0.0  # What coordinate descent last took, or the orthant's steps so far.
+        self._swept = 0.0  # The entries that it then visited.
 
     def aim(self) -> None:
         previous, metric = self.decrement, self.metric
@@ -131,7 +133,7 @@ class ProximalNewton(Stepper):
     def _aim_afresh(self, features: np.ndarray, precise: bool, budget: float = 0.0) -> None:
         problem, point, matrix = self.problem, self.point, self.problem.matrix
         size = problem.outputs * (len(features) + 1)
-        early, fits = not precise and self._is_early(size), size <= self._largest_gram(precise)
+        early, fits = not precise and self._is_early(size), size <= self._largest_gram(size, precise)
         plan = self._plan(budget, fits and self._needs_all(len(features)))
         # Sweeps of sparse columns are cheaper than a series of rough Hessians.
         served = plan.build is self._build and (plan.keep == 1.0 or not matrix.sparse or matrix.compiled)
@@ -147,8 +149,9 @@ class ProximalNewton(Stepper):
             self._sweeps += 1.0
         else:
             self.metric = None
-            accuracy, sweeps = min(max(self._accuracy(), 1e-4), 0.03), 10 + 10 * min(self.steps, 100)
-            target, self._sweeps = minimise_on_columns(
+            accuracy = min(max(self._accuracy(), 1e-4), 0.03)
+            sweeps = min(max(10 + 10 * self.steps, 2 * self._sweeps * matrix.sparse), 1000)
+            target, self._sweeps, self._swept = minimise_on_columns(
                 problem, point, features, accuracy, sweeps, self._damping
             )
             self._head_for(target)
@@ -189,9 +192,6 @@ class ProximalNewton(Stepper):
             precise or part.matrix.gram_is_double or cheap or self._is_singular(part)
         )
         gram = self._build(part, curvature_at(part, point), keep, single)[0]
-        if single and keep == 1.0 and problem.outputs == 1 and not suits_single(gram, part.l2):
-            self._single = False
-            return self._take_hessian(part, columns, keep, precise)
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:
             floor = (
@@ -201,8 +201,14 @@ class ProximalNewton(Stepper):
             )
             gram.reshape(-1)[:: len(gram) + 1] += np.tile(floor * part.scales**2, problem.outputs)
         extensible = keep == 1.0 and problem.quadratic and not part.matrix.sparse
-        self.metric = WorkingHessian(gram, columns, keep == 1.0 and not single, keep == 1.0, extensible)
+        checked = single and keep == 1.0 and problem.outputs == 1
+        self.metric = WorkingHessian(
+            gram, columns, keep == 1.0 and not single, keep == 1.0, extensible, checked
+        )
         self._aim_on_gram()
+        if checked and not self.metric.lasso.tells_apart((self.point.theta + self.direction)[0, columns]):
+            self._single = False
+            self._take_hessian(part, columns, keep, precise)
 
     def _is_singular(self, part: Problem) -> bool:
         """Whether the Hessian may be, for want of rows that bend. Rounding could then make it indefinite."""
@@ -217,18 +223,25 @@ class ProximalNewton(Stepper):
         warm = not self.steps and self.point.theta.any()
         return few and not warm and self._accuracy() > 0.01 and self._sweeps <= _MANY_SWEEPS
 
-    def _largest_gram(self, precise: bool) -> int:
+    def _largest_gram(self, size: int, precise: bool) -> int:
         """Columns are cheap to sweep, so a large Hessian pays only once sweeps have become many."""
         problem, matrix = self.problem, self.problem.matrix
         crawls = self._orthant is not None and self._sweeps > _MANY_SWEEPS / 2 and self._accuracy() > 1e-5
-        if not (precise or crawls or problem.scattered or self._sweeps > _MANY_SWEEPS):
+        if not (precise or crawls or problem.scattered or self._sweeps_are_dear(size)):
             # Crowded columns are long and often alike, so sweeping them is slow.
             swept = matrix.compiled and matrix.crowded is None
             return (1000 if not matrix.sparse else 0 if swept else 150) // problem.outputs
         if matrix.sparse:
             return 3000 if precise else 2000
         # It is copied to be factorised, so the largest are for an X that dwarfs them.
-        return max(3000, math.isqrt(min(matrix.entries // 4, LARGEST_HESSIAN)) * (not problem.scattered))
+        return max(3000, math.isqrt(min(matrix.entries // 2, LARGEST_HESSIAN)) * (not problem.scattered))
+
+    def _sweeps_are_dear(self, size: int) -> bool:
+        """A sparse column costs far less to sweep than its row of a Hessian, which must be factorised too."""
+        factorising = size**2 * (size / 200 + 25)  # Nanoseconds, where an entry's visit takes about two.
+        return self._sweeps > _MANY_SWEEPS and (
+            not self.problem.matrix.sparse or 4 * self._swept > factorising
+        )
 
     def _accuracy(self) -> float:
         """How well to solve the model: the better, the nearer the optimum."""
@@ -243,14 +256,17 @@ class ProximalNewton(Stepper):
             if problem.l2.any():
                 hessian = hessian + np.diag(np.tile(problem.l2[columns], problem.outputs))
             intercept = int(columns.argmax()) if problem.matrix.intercept and problem.outputs == 1 else -1
-            metric.lasso = GramLasso(hessian, np.tile(self._l1[columns], problem.outputs), intercept)
+            metric.lasso = GramLasso(
+                hessian, np.tile(self._l1[columns], problem.outputs), intercept, metric.single
+            )
         accuracy = self._accuracy()
         final = (
             problem.quadratic
             and metric.all_rows
             and (accuracy < 0.01 or len(columns) == problem.matrix.width)
         )
-        accuracy = 1e-12 if final and not self.rough else accuracy**2
+        # Sweeps of a small Hessian cost little beside the pass that they may save.
+        accuracy = 1e-12 if final and not self.rough else accuracy ** (2 if len(metric.gram) < 200 else 1)
         theta = point.theta.copy()
         found = metric.lasso.minimise(point.gradient[:, columns].ravel(), theta[:, columns].ravel(), accuracy)
         theta[:, columns] = found.reshape(problem.outputs, len(columns))

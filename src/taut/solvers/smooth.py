@@ -85,7 +85,7 @@ def start_from(sample: Problem, effort: Effort, give_up: bool = False) -> Soluti
     if stepper.decrement <= accuracy * stepper.point.objective:
         theta = theta + stepper.direction
     metric = stepper.metric
-    return Solution(theta, ceiling, metric=metric if metric and metric.trusted else None)
+    return Solution(theta, ceiling, metric=metric if metric and metric.steers else None)
 
 
 def solve_smooth(
