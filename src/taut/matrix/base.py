@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import iadd
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread, stop_if_cancelled, thread_count
+
+if TYPE_CHECKING:
+    from taut.matrix.levels import Levels
 
 # Entries in a block that NumPy works on: large enough to hide Python, small enough to stay in cache.
 BLOCK_ENTRIES = 1 << 18
@@ -171,6 +174,19 @@ class Matrix(ABC):
 
     def pull(self, multipliers: np.ndarray) -> np.ndarray:
         return self.reduce(lambda block: (block.pull(multipliers[:, block.rows]),))[0]
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        return self.reduce(lambda block: (block.gram(weights[block.rows]),), self.gram_rows())[0]
+
+    @cached_property
+    def likely_levels(self) -> range:
+        """The columns that a few rows suggest are the levels of one category, if they are the majority."""
+        return range(0)
+
+    @cached_property
+    def levels(self) -> "Levels | None":
+        """Those of them that are, which takes a copy of X."""
+        return None
 
     @cached_property
     def crowded(self) -> np.ndarray | None:

@@ -13,6 +13,7 @@ from taut.matrix.caching import cached_property
 from taut.matrix.parallel import spread, thread_count
 
 if TYPE_CHECKING:
+    from taut.matrix.levels import Levels
     from taut.matrix.sparse_columns import ColumnCopies
 
 # Shifting a sparse matrix copies it, so only columns that would lose many digits are shifted.
@@ -42,7 +43,7 @@ class Sparse(Matrix):
         values = _as_rows(X, compiled)
         shift = np.zeros(values.shape[1])
         if probe_rows is not None:
-            data, columns, lengths = _entries_of(values, probe_rows)
+            data, columns, lengths = entries_of(values, probe_rows)
             is_filled = 2 * np.bincount(columns) > len(probe_rows)
             filled, kept = np.flatnonzero(is_filled), is_filled[columns]
             probe, owners = np.zeros((len(lengths), len(filled))), np.arange(len(lengths)).repeat(lengths)
@@ -65,14 +66,14 @@ class Sparse(Matrix):
             self._views[key] = _views_of(self.values, rows)
         return self._views[key]
 
-    def take(self, rows: np.ndarray) -> Matrix:
+    def take(self, rows: np.ndarray) -> "Sparse":
         return Sparse(self.values[rows], self.shift, self.intercept, self.compiled)
 
     def followed_by(self, others: Sequence[Any]) -> Matrix:
         values = vstack([m.values for m in (self, *others)], format="csr")
         return Sparse(values, self.shift, self.intercept, self.compiled)
 
-    def take_columns(self, columns: np.ndarray) -> Matrix:
+    def take_columns(self, columns: np.ndarray) -> "Sparse":
         values = self._transpose[columns].T.tocsr() if self._given_by_columns else self.values[:, columns]
         return Sparse(values, self.shift[columns], self.intercept, self.compiled)
 
@@ -83,11 +84,23 @@ class Sparse(Matrix):
 
     @cached_property
     def crowded(self) -> np.ndarray | None:
-        _, met, lengths = _entries_of(self.values, np.arange(0, self.n_rows, self._probe_step))
+        _, met, lengths = entries_of(self.values, np.arange(0, self.n_rows, self._probe_step))
         counts = np.bincount(met, minlength=self.n_columns)
         columns = np.flatnonzero(counts > 0.003 * len(lengths))
         columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_CROWDED]])
         return columns if counts[columns].sum() > 0.7 * len(met) else None
+
+    @cached_property
+    def likely_levels(self) -> range:
+        from taut.matrix.levels import likely_run
+
+        return likely_run(self.values, np.arange(0, self.n_rows, self._probe_step))
+
+    @cached_property
+    def levels(self) -> "Levels | None":
+        from taut.matrix.levels import Levels
+
+        return Levels.of(self, self.likely_levels) if self.likely_levels else None
 
     @property
     def _has_rare_columns(self) -> bool:
@@ -184,7 +197,7 @@ class Sparse(Matrix):
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """Geometric means. A column that is not met may be far larger than the rest, within limits."""
         step = self._probe_step
-        data, columns, _ = _entries_of(
+        data, columns, _ = entries_of(
             self.values, np.arange(0, self.n_rows, step) if rows is None else rows[::step]
         )
         columns, logs = columns[data != 0].astype(np.intp), np.log(np.abs(data[data != 0]), dtype=np.float64)
@@ -237,10 +250,10 @@ class Sparse(Matrix):
         return self.n_rows * (self.width**2 / 100 + 2 * self.width)
 
     def _sparse_gram_cost(self) -> float:
-        return (
-            _PAIR_COST / (8 if self.compiled else 1) * self.entries * (self.entries / self.n_rows + 5)
-            + 3 * self.width**2
-        )
+        return self.pairs_cost() + 3 * self.width**2
+
+    def pairs_cost(self) -> float:
+        return _PAIR_COST / (8 if self.compiled else 1) * self.entries * (self.entries / self.n_rows + 5)
 
     def pass_cost(self, outputs: int) -> float:
         return self.entries * (1.0 + 0.6 * outputs)
@@ -254,7 +267,7 @@ def _storage_of(*arrays: np.ndarray) -> Any:
     return SparseRows(read_only(data), *unsigned)
 
 
-def _entries_of(values: csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def entries_of(values: csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values and columns of some rows, and their lengths. SciPy's indexing would cost a small pass."""
     starts = values.indptr[rows]
     lengths = values.indptr[rows + 1] - starts
@@ -275,7 +288,7 @@ def _views_of(values: csr_array, rows: slice) -> tuple[Any, Any]:
     return views
 
 
-def _with_data(pattern: Any, data: np.ndarray) -> Any:
+def with_data(pattern: Any, data: np.ndarray) -> Any:
     """A matrix of the same pattern, without the checks of SciPy's constructor."""
     twin = copy(pattern)
     twin.data = data
@@ -299,7 +312,7 @@ class _SparseBlock(StoredBlock):
         if len(weights) == 1 and self._matrix.compiled:
             return super().squares(weights)
         columns = self._matrix.views(self.rows)[1]
-        squares = (_with_data(columns, np.square(columns.data, dtype=np.float64)) @ weights.T).T
+        squares = (with_data(columns, np.square(columns.data, dtype=np.float64)) @ weights.T).T
         return np.column_stack([squares, weights.sum(axis=1)]) if self.ones else squares
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:

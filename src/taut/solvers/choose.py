@@ -11,6 +11,7 @@ from taut.objective.kinks import is_hard, piece
 from taut.objective.losses import Piecewise, term_of
 from taut.objective.problem import Problem
 from taut.objective.scattered import ScatteredProblem
+from taut.solvers.absorbed import may_absorb
 from taut.solvers.descent import Stepper
 from taut.solvers.effort import Effort, Solution
 from taut.solvers.gathered import solve_gathered
@@ -210,7 +211,7 @@ def _epochs_on_sparse_rows(problem: Problem, shape: _Shape) -> float:
     if shape.kinked:
         epochs = _interior_point_in_passes(problem, shape.order)
         return 0 if epochs <= 60 else epochs / 3 if shape.pays_to_pivot(problem) else epochs
-    if shape.suits_row_span(problem):
+    if shape.suits_row_span(problem) or may_absorb(problem):
         return 0
     if shape.wide and problem.loss.stiffness * problem.reach > _WEAK:
         return 20 * _DUAL_EPOCHS  # L-BFGS would crawl along all that the rows leave to the penalty.

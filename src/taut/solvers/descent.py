@@ -13,7 +13,7 @@ from taut.objective.bounds import EPSILON, rounding_allowance
 from taut.objective.problem import Point, Problem
 from taut.solvers.effort import Effort
 from taut.solvers.hessian import curvature_at
-from taut.solvers.metrics import OVERHEAD, Metric, Plan, build_metric, pass_cost, plan_metric
+from taut.solvers.metrics import OVERHEAD, Gram, Metric, Plan, build_metric, pass_cost, plan_metric
 from taut.solvers.secants import Secants
 
 # A step that leaves less than this share of the decrement needs no better metric.
@@ -196,7 +196,9 @@ class Descent(Stepper):
     def sharpen(self, budget: float = math.inf) -> bool:
         plan = plan_metric(self.problem, budget)
         careful = budget == math.inf
-        doubtful = careful and self.metric is not None and self.metric.steers and not self.metric.trusted
+        doubtful = (
+            careful and isinstance(self.metric, Gram) and self.metric.single and not self.metric.trusted
+        )
         if self._built_at == self.steps and plan.cost <= self._budget and not doubtful:
             return False
         self._budget = max(self._budget, plan.cost)

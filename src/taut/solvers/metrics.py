@@ -8,6 +8,7 @@ import numpy as np
 from taut.matrix import Block
 from taut.matrix.parallel import spread
 from taut.objective.problem import Problem
+from taut.solvers.absorbed import Absorbed, absorbing_cost, may_absorb
 from taut.solvers.factor import Factor
 from taut.solvers.hessian import Curvature, coupled_gram, output_grams
 from taut.solvers.span import Span, span_of
@@ -157,7 +158,7 @@ class Gram:
         return replace(self, grams=weight * self.grams, problem=problem, share=0.0)
 
 
-Metric = Diagonal | Gram
+Metric = Diagonal | Gram | Absorbed
 
 
 class Plan(NamedTuple):
@@ -177,6 +178,8 @@ def pass_cost(problem: Problem) -> float:
 def plan_metric(problem: Problem, budget: float) -> Plan:
     """The best metric that costs no more than `budget`."""
     matrix, outputs = problem.matrix, problem.outputs
+    if may_absorb(problem) and (cost := absorbing_cost(matrix)) <= budget and matrix.levels:
+        return Plan(Absorbed.of, 1.0, cost)
     count = 1 if problem.quadratic else outputs
     options = [(output_grams, count, matrix.width, count * matrix.gram_cost())]
     if problem.loss.joint:
@@ -212,6 +215,8 @@ def build_metric(
     """
     if plan.build is None:
         return Diagonal.of(problem, curvature, 1e-8 * stiffness, with_blocks=plan.keep > 0.0)
+    if plan.build == Absorbed.of:
+        return Absorbed.of(problem, curvature, 1e-8 * stiffness * (not problem.quadratic))
     if (span := earlier.span if earlier else None) is None:
         single = plan.build is coupled_gram or not problem.matrix.gram_is_double
         least_single = SINGLE_RCOND if careful or problem.has_free_features else _STEERING_RCOND

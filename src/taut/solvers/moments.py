@@ -14,6 +14,7 @@ from scipy.linalg import lapack
 from taut.matrix import Block, Matrix, as_matrix
 from taut.matrix.caching import cached_property
 from taut.objective.problem import Problem
+from taut.solvers.absorbed import may_absorb
 from taut.solvers.effort import Effort, NotFinite, Solution, Solve
 from taut.solvers.factor import Factor
 from taut.solvers.metrics import pass_cost
@@ -80,7 +81,11 @@ def solve_from_moments(
     else:
         descent = (_SPARSE_PASSES if matrix.sparse else _DENSE_PASSES) * pass_cost(problem)
         cost = matrix.gram_cost() + (width**3 / 100 - _SET_UP if problem.l1 is None else width**3 / 20)
-        if matrix.n_rows < 4 * width or cost > descent * (1 if effort.proof else _FITS_ON_A_PATH):
+        if (
+            matrix.n_rows < 4 * width
+            or may_absorb(problem)
+            or cost > descent * (1 if effort.proof else _FITS_ON_A_PATH)
+        ):
             return None
         effort.spend(problem)
         moments, inner = Moments.of(problem), None

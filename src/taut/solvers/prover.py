@@ -119,12 +119,8 @@ class Prover:
         """Minimise the problem with all rows but the sample's replaced by their tangents."""
         problem, metric = self.problem, self.sample_metric
         share = problem.unit / sample.unit
-        if (
-            problem.quadratic
-            and metric
-            and metric.share
-            and _is_parabola(problem, flatter := metric.adapted(problem, share))
-        ):
+        flatter = metric.adapted(problem, share) if problem.quadratic and metric and metric.share else None
+        if flatter and _is_parabola(problem, flatter):
             return _quadratic_bound(stepper.point, flatter)
         minorant, point = problem.minorant(sample, stepper.point)
         minorant.scales, minorant.typical_scales = sample.scales, sample.typical_scales
