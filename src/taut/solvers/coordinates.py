@@ -14,6 +14,7 @@ from taut.solvers.lasso_steps import (
     add_scores,
     measure_columns,
     move_intercepts,
+    move_together,
     sweep_round,
 )
 
@@ -24,9 +25,12 @@ _FIRST_ROUND, _ROUND = 4, 3  # The work between leaps, in sweeps over all the co
 
 
 def minimise_on_columns(
-    problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: float, damping: float
+    problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: float, damping: float, least: float
 ) -> tuple[np.ndarray, float, float]:
-    """The new θ, and its cost in sweeps over all the columns, about `sweeps` at most, and in entries."""
+    """The new θ, and its cost in sweeps over all the columns, about `sweeps` at most, and in entries.
+
+    Sweeps end when they gain the share `accuracy` of what the first did, or the `least` worth having.
+    """
     assert problem.l1 is not None
     matrix, theta = problem.matrix, point.theta.copy()
     storage, lines = matrix.by_columns(features)
@@ -59,16 +63,26 @@ def minimise_on_columns(
         first, spent, turn = first or gain, spent + done, turn + 1
         # While all the sweeps have cost less than half a pass, going further may save one.
         cheap = matrix.sparse and spent + _ROUND_COST * turn < 0.5 * matrix.entries
-        enough = first * (accuracy**2 if cheap else accuracy)
+        enough = max(first * (accuracy**2 if cheap else accuracy), least)
         if complete and gain <= enough:
             break
         if gain > enough and leap_at <= spent < sweeps * whole:
+            for group in _majorities(at, places, problem.outputs) if problem.loss.joint else ():
+                move_together(storage, at, rows, group)
             move_intercepts(intercepts, rows)
             momentum.leap(intercepts.slope @ (intercepts.x - theta[:count, -1]) + _model_value(at, rows))
             leap_at = spent + _ROUND * whole
     move_intercepts(intercepts, rows)
     theta[outputs, columns], theta[:count, -1] = at.x, intercepts.x
     return theta, spent / whole, spent
+
+
+def _majorities(at: Coordinates, places: np.ndarray, n_classes: int) -> list[np.ndarray]:
+    """The non-zero coordinates of each column that has them in most classes."""
+    used = np.flatnonzero(at.x)
+    used = used[2 * np.bincount(places[used])[places[used]] > n_classes]
+    used = used[np.argsort(places[used], kind="stable")]
+    return np.split(used, np.flatnonzero(np.diff(places[used])) + 1) if len(used) else []
 
 
 class _Momentum:

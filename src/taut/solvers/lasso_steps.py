@@ -181,32 +181,67 @@ def _sweep(storage: Any, at: Coordinates, rows: Rows, intercepts: Intercepts, or
         total, drift = intercepts.curvature[0], intercepts.slope[0] + rows.own_change[0].sum()
     for turn in range(len(order)):
         c = order[turn]
-        j, k = at.lines[c], at.outputs[c]
         fetch(storage, at.lines[order[min(turn + 2, len(order) - 1)]])
-        start, stop = line(storage, j)
-        own, own_change = rows.own[k], rows.own_change[k]
-        slope = at.slope[c] + at.l2[c] * (at.x[c] - at.start[c]) + dot_row(storage, j, own_change)
-        slope -= at.centre[c] * drift
-        if len(rows.left):
-            for position in range(start, stop):
-                i, value = entry(storage, j, position)
-                slope -= (
-                    0.5
-                    * value
-                    * (rows.left[k, i] * rows.right_change[i] + rows.right[k, i] * rows.left_change[i])
-                )
+        slope = _slope(storage, at, rows, c) - at.centre[c] * drift
         moved = _minimiser(at.x[c], slope, at.curvature[c], at.l1[c])
         at.gains[c] = at.curvature[c] * (moved - at.x[c]) ** 2
-        if moved == at.x[c]:
-            continue
-        moved = _overshot(at.x[c], moved)
-        change, at.x[c] = moved - at.x[c], moved
-        drift += change * at.centre[c] * total
+        if moved != at.x[c]:
+            moved = _overshot(at.x[c], moved)
+            drift += (moved - at.x[c]) * at.centre[c] * total
+            _move(storage, at, rows, c, moved)
+
+
+@lean_kernel
+def move_together(storage: Any, at: Coordinates, rows: Rows, group: np.ndarray) -> None:
+    """Move a column's non-zeros, each of another class, by one amount.
+
+    Where they are most of the classes that changes the loss very little, so single steps would crawl.
+    """
+    j, slope, curvature = at.lines[group[0]], 0.0, 0.0
+    start, stop = line(storage, j)
+    for position in range(start, stop):
+        i, value = entry(storage, j, position)
+        own = left = right = 0.0
+        for c in group:
+            k = at.outputs[c]
+            own, left, right = own + rows.own[k, i], left + rows.left[k, i], right + rows.right[k, i]
+        curvature += value * value * max(own - left * right, 1e-9 * own)
+    for c in group:
+        slope += _slope(storage, at, rows, c) + at.l1[c] * np.sign(at.x[c])
+        curvature += at.l2[c]
+    change = -slope / curvature if curvature > 0.0 else 0.0
+    for c in group:  # It ends where the first reaches zero.
+        change = -at.x[c] if at.x[c] * (at.x[c] + change) < 0.0 else change
+    for c in group:
+        _move(storage, at, rows, c, at.x[c] + change)
+
+
+@inline
+def _slope(storage: Any, at: Coordinates, rows: Rows, c: int) -> float:
+    j, k = at.lines[c], at.outputs[c]
+    slope = at.slope[c] + at.l2[c] * (at.x[c] - at.start[c]) + dot_row(storage, j, rows.own_change[k])
+    if len(rows.left):
+        left, right, coupled = rows.left[k], rows.right[k], 0.0
+        start, stop = line(storage, j)
         for position in range(start, stop):
             i, value = entry(storage, j, position)
-            own_change[i] += change * value * own[i]
-        if len(rows.left):
-            for position in range(start, stop):
-                i, value = entry(storage, j, position)
-                rows.left_change[i] += change * value * rows.left[k, i]
-                rows.right_change[i] += change * value * rows.right[k, i]
+            coupled += value * (left[i] * rows.right_change[i] + right[i] * rows.left_change[i])
+        slope -= 0.5 * coupled
+    return slope
+
+
+@inline
+def _move(storage: Any, at: Coordinates, rows: Rows, c: int, moved: float) -> None:
+    j, k = at.lines[c], at.outputs[c]
+    change, at.x[c] = moved - at.x[c], moved
+    own, own_change = rows.own[k], rows.own_change[k]
+    start, stop = line(storage, j)
+    for position in range(start, stop):
+        i, value = entry(storage, j, position)
+        own_change[i] += change * value * own[i]
+    if len(rows.left):
+        left, right = rows.left[k], rows.right[k]
+        for position in range(start, stop):
+            i, value = entry(storage, j, position)
+            rows.left_change[i] += change * value * left[i]
+            rows.right_change[i] += change * value * right[i]

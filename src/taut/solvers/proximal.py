@@ -20,6 +20,7 @@ _FIRST_FEATURES = 30
 # Steps after which slow progress earns a Hessian in full precision, whatever it costs.
 _PATIENCE, _ORTHANT_PATIENCE = 20, 200
 _MANY_SWEEPS = 25
+_UNFELT = 3e-8  # The share of the objective that a sweep must gain, for a model that is only to be scored.
 
 
 @dataclass
@@ -151,8 +152,9 @@ class ProximalNewton(Stepper):
             self.metric = None
             accuracy = min(max(self._accuracy(), 1e-4), 0.03)
             sweeps = min(max(10 + 10 * self.steps, 2 * self._sweeps * matrix.sparse), 1000)
+            least = 0.0 if self.effort.proof else _UNFELT * point.objective
             target, self._sweeps, self._swept = minimise_on_columns(
-                problem, point, features, accuracy, sweeps, self._damping
+                problem, point, features, accuracy, sweeps, self._damping, least
             )
             self._head_for(target)
 
