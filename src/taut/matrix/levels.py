@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from taut.matrix.sparse import Sparse, entries_of, with_data
+from taut.matrix.csr import entries_of, with_data
+from taut.matrix.sparse import Sparse
 
 _FEWEST_LEVELS, _MOST_OTHERS = 200, 2000
 

@@ -1,15 +1,15 @@
 """Sparse X, held by rows."""
 
 from collections.abc import Sequence
-from copy import copy
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import coo_array, csr_array, vstack
 
-from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, read_only, relative, suit_singles
+from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, relative, suit_singles
 from taut.matrix.caching import cached_property
+from taut.matrix.csr import entries_of, storage_of, views_of, with_data
 from taut.matrix.parallel import spread, thread_count
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Sparse(Matrix):
         """Some rows and their transpose, for SciPy. Compiled loops have no need of them."""
         key = (rows.start, rows.stop)
         if key not in self._views:
-            self._views[key] = _views_of(self.values, rows)
+            self._views[key] = views_of(self.values, rows)
         return self._views[key]
 
     def take(self, rows: np.ndarray) -> "Sparse":
@@ -161,8 +161,8 @@ class Sparse(Matrix):
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
         if self.compiled and not self._given_by_columns:
             arrays, lines = self._compact_copies.including(columns)
-            return _storage_of(*arrays), lines
-        return _storage_of(self._transpose.data, self._transpose.indices, self._transpose.indptr), columns
+            return storage_of(*arrays), lines
+        return storage_of(self._transpose.data, self._transpose.indices, self._transpose.indptr), columns
 
     @cached_property
     def _compact_copies(self) -> "ColumnCopies":
@@ -192,7 +192,7 @@ class Sparse(Matrix):
 
     @cached_property
     def _storage(self) -> Any:
-        return _storage_of(self.values.data, self.values.indices, self.values.indptr)
+        return storage_of(self.values.data, self.values.indices, self.values.indptr)
 
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """Geometric means. A column that is not met may be far larger than the rest, within limits."""
@@ -224,9 +224,8 @@ class Sparse(Matrix):
         return lengths
 
     def row_products(self, by_column: np.ndarray, single: bool = False) -> np.ndarray:
-        compiled = (
-            self.compiled or self.n_rows > 1000
-        )  # SciPy's products would soon cost what compiling does.
+        # With many rows SciPy's products would soon cost what compiling does.
+        compiled = self.compiled or self.n_rows > 1000
         columns = Sparse(self._transpose, np.zeros(self.n_rows), False, compiled)
         return columns.reduce(lambda block: (block.gram(by_column[block.rows]),), self.n_columns)[0]
 
@@ -257,42 +256,6 @@ class Sparse(Matrix):
 
     def pass_cost(self, outputs: int) -> float:
         return self.entries * (1.0 + 0.6 * outputs)
-
-
-def _storage_of(*arrays: np.ndarray) -> Any:
-    from taut.matrix.accessors import SparseRows
-
-    data, indices, indptr = map(np.ascontiguousarray, arrays)
-    unsigned = (read_only(index.view(f"u{index.itemsize}")) for index in (indices, indptr))
-    return SparseRows(read_only(data), *unsigned)
-
-
-def entries_of(values: csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The values and columns of some rows, and their lengths. SciPy's indexing would cost a small pass."""
-    starts = values.indptr[rows]
-    lengths = values.indptr[rows + 1] - starts
-    positions = np.arange(lengths.sum()) + (starts - (lengths.cumsum() - lengths)).repeat(lengths)
-    return values.data[positions], values.indices[positions], lengths
-
-
-def _views_of(values: csr_array, rows: slice) -> tuple[Any, Any]:
-    """Some rows and their transpose. SciPy's own ways of making these would copy the entries."""
-    if rows.stop - rows.start == values.shape[0]:
-        return values, values.T
-    indptr = values.indptr[rows.start : rows.stop + 1]
-    stored = slice(indptr[0], indptr[-1])
-    features = csr_array((len(indptr) - 1, values.shape[1]))
-    views = features, features.T
-    for view in views:
-        view.data, view.indices, view.indptr = values.data[stored], values.indices[stored], indptr - indptr[0]
-    return views
-
-
-def with_data(pattern: Any, data: np.ndarray) -> Any:
-    """A matrix of the same pattern, without the checks of SciPy's constructor."""
-    twin = copy(pattern)
-    twin.data = data
-    return twin
 
 
 class _SparseBlock(StoredBlock):

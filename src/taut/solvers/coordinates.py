@@ -25,7 +25,13 @@ _FIRST_ROUND, _ROUND = 4, 3  # The work between leaps, in sweeps over all the co
 
 
 def minimise_on_columns(
-    problem: Problem, point: Point, features: np.ndarray, accuracy: float, sweeps: float, damping: float, least: float
+    problem: Problem,
+    point: Point,
+    features: np.ndarray,
+    accuracy: float,
+    sweeps: float,
+    damping: float,
+    least: float,
 ) -> tuple[np.ndarray, float, float]:
     """The new θ, and its cost in sweeps over all the columns, about `sweeps` at most, and in entries.
 

@@ -102,6 +102,8 @@ def fit(
         task.refuse_values()
     except NoMinimiser:
         raise DataError(_no_margin(task) if settings.loss == "hard_margin" else _SEPARABLE) from None
+    if proof and any(solution.gap > max(tol, settings.tol, LEAST_TOL) for solution in solutions):
+        task.check_values()  # One too large to square may be the cause, though no pass overflowed.
     return Fit(task, alpha, solutions, efforts)
 
 

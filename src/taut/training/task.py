@@ -92,10 +92,13 @@ class Task:
         """Rows in memory that stand for all."""
         return self
 
-    def refuse_values(self) -> NoReturn:
-        """Say what made a pass overflow."""
+    def check_values(self) -> None:
         names = self.names
         self.fold(lambda part: inputs.refuse_any_value(part.X, names))
+
+    def refuse_values(self) -> NoReturn:
+        """Say what made a pass overflow."""
+        self.check_values()
         raise DataError("The fit overflows: X, y or the weights are too large together. Rescale them.")
 
     @property
