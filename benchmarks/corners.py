@@ -14,6 +14,7 @@ from benchmarks.row import Row
 Shape = Callable[[Source, bool], Data]
 LOSSES = ("squared", "huber", "absolute", "logistic", "hinge", "squared_hinge")
 CLASSIFYING = LOSSES[3:]
+ON_LABELS = ("squared", *CLASSIFYING)
 
 
 def dense(n: int, d: int, n_classes: int = 2) -> Shape:
@@ -54,6 +55,16 @@ def nearly_separable(source: Source, _: bool) -> Data:
 def single(source: Source, classes: bool) -> Data:
     X, y = USUAL(source, classes)
     return X.astype(np.float32).astype(np.float64), y
+
+
+def real(load: Callable[[Source], Data]) -> Shape:
+    """The first class against the others. Least squares fits the same labels."""
+
+    def make(source: Source, classes: bool) -> Data:
+        X, y = load(source)
+        return X, (y > 0).astype(int if classes else float)
+
+    return make
 
 
 USUAL = dense(50_000, 40)
@@ -101,4 +112,8 @@ ROWS = [
     _row("float32", single, storage=("C", "float32")),
     _row("Fortran order", USUAL, storage=("F", "float64")),
     _row("dataframe", USUAL, storage=("frame", "float64")),
+    _row("spambase", real(lambda s: s.table("spambase.csv.gz", "type")), ON_LABELS),
+    _row("dna", real(lambda s: s.densified("dna.svm.gz")), ON_LABELS),
+    _row("a9a, sparse", real(lambda s: s.libsvm("a9a.svm.gz")), ON_LABELS),
+    _row("polarity, sparse", real(lambda s: s.libsvm("polarity.svm.gz")), ON_LABELS),
 ]
