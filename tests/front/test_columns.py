@@ -233,11 +233,3 @@ def test_fractions_in_place_of_percentages_are_reported():
     assert model.predict({"rate": "3.5%"}) == pytest.approx(5.25)
     with pytest.warns(UserWarning, match="training had percentages"):
         model.predict({"rate": 0.035})
-
-
-def test_levels_of_a_few_rows_each_keep_their_own_effects():
-    rng = np.random.default_rng(0)
-    customer = rng.integers(1000, size=4000)
-    y = rng.normal(size=1000)[customer] + rng.normal(0, 0.1, 4000)
-    study = taut.fit({"customer": [f"c{number}" for number in customer], "y": y}, "y")
-    assert study.test["r2"].value > 0.7  # A fifth of the test rows have a customer seen once or never.

@@ -252,8 +252,8 @@ def _category(name: str, census: Census, missing: tuple[str, ...], forced: bool)
         and len(rows) - ("" in rows) > (0.5 if _ID_NAME.search(name) else 0.9) * filled
     ):
         return _IDENTIFIER
-    # Two rows already tell something of a level, and the penalty weighs how much.
-    rare = {level: count for level, count in rows.items() if count == 1 and level}
+    enough = min(5, max(2, census.n_rows // 200))
+    rare = {level: count for level, count in rows.items() if count < enough and level}
     if len(rare) < 2 or len(rare) == len(rows):
         rare = {}
     levels = [level for level in rows if level not in rare]
