@@ -153,3 +153,14 @@ def test_a_working_set_ends_at_the_vertex_of_all_rows(loss, n_classes, l1_ratio,
     monkeypatch.setattr(kinked, "solve_working_set", lambda *_: None)
     other = clone(estimator).set_params(tol=0.0).fit(X, y).certificate_
     assert own.objective == pytest.approx(other.objective, rel=1e-11)
+
+
+@pytest.mark.parametrize(("useful", "alpha"), [(8, 0.03), (260, 1e-3)])
+def test_l1_logistic_on_many_columns_uses_few_or_hands_over(useful, alpha):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 260))
+    y = X[:, :useful].sum(axis=1) + useful**0.5 * rng.normal(size=700) > 0
+    estimator = taut.LinearClassifier(alpha=alpha, l1_ratio=1.0).fit(X, y)
+    assert estimator.certificate_.converged
+    assert (np.count_nonzero(estimator.coef_) > 200) == (useful > 200)
+    assert estimator.certificate_.objective == pytest.approx(optimum(estimator, X, y), rel=2e-6)

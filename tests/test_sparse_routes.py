@@ -63,3 +63,30 @@ def test_a_hinge_reports_the_slack_and_the_support_of_its_coefficients(alpha, in
 def test_sweeps_of_columns_reach_the_optimum_under_a_weak_l1_penalty(loss, classes, l1_ratio):
     estimator, *data = documents(loss, classes=classes, alpha=1e-4, l1_ratio=l1_ratio)
     assert_truly_certified(estimator, *data)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+def test_common_words_under_a_joint_l1_penalty(loss, intercept, monkeypatch):
+    """They are non-zero in most classes, which then move together."""
+    from taut.solvers import coordinates
+
+    moves, move = [], coordinates.move_together
+    monkeypatch.setattr(coordinates, "move_together", lambda *arguments: moves.append(move(*arguments)))
+    options = {"alpha": 2e-3, "l1_ratio": 0.9, "fit_intercept": intercept}
+    estimator, X, y, weights = documents(loss, (120, 900), classes=5, **options)
+    common = np.random.default_rng(1).random((120, 3)) + 0.2 * y[:, None] ** [0.5, 1, 1.2]
+    assert_truly_certified(estimator, sparse.hstack([common, X], format="csr"), y, weights)
+    assert moves
+
+
+def test_a_lasso_that_nearly_interpolates():
+    assert_truly_certified(*documents("squared", (200, 900), alpha=1e-4, l1_ratio=1.0))
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_a_huge_entry_that_leaves_a_fit_unproven_is_named(l1_ratio):
+    estimator, X, y, _ = documents("logistic", alpha=1e-3, l1_ratio=l1_ratio)
+    X.data[X.indptr[5]] = 1e200
+    with pytest.raises(taut.DataError, match=r"1e\+200.*row 5"):
+        estimator.fit(X, y)

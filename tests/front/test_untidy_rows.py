@@ -14,6 +14,9 @@ UNITS, PRICE = (sum(row[place] for row in ROWS) for place in (2, 3))
 FOOTERS = {
     "german": [["Summe", None, UNITS, PRICE]],
     "out of date": [["Total", None, UNITS + 9, PRICE + 800]],
+    "out of date, with no gaps": [["Total", 2, UNITS + 9, PRICE + 800]],
+    "one sum among means": [["Total", 2, 5.88, PRICE]],
+    "a full average first": [["Average", 1, 5.88, 614], ["Total", 2, UNITS, PRICE]],
     "total apart": [[None] * 4, ["Total", None, 1, 2]],
     "no label": [[None, None, UNITS, PRICE]],
     "any label": [["Yhteensä 2024", None, None, PRICE]],
@@ -133,6 +136,15 @@ def test_subtotals_above_their_rows_are_left_out(label, grand, form, tmp_path):
     rows_read([total, *sheet] if grand == "first" else [*sheet, ["Total", None, *total[2:]]], form, tmp_path)
     prices = read(tmp_path / "sales", Reading()).frame["price"].cast(str).str.replace(",", ".")
     assert prices.cast(float, strict=False).drop_nulls().to_list() == [row[3] for row in ROWS[::-1]]
+
+
+def test_labelled_subtotals_may_be_mostly_means(tmp_path):
+    sheet = []
+    for start in range(0, 40, 8):
+        block = [[f"A{i}", 1.5 + i % 5, 3 + i % 7, 100.5 + i * i] for i in range(start, start + 8)]
+        means = np.mean([row[1:3] for row in block], axis=0).tolist()
+        sheet += [*block, [f"Shop {start} total", *means, sum(row[3] for row in block)]]
+    assert rows_read(sheet, "csv", tmp_path)[0] == [row[0] for row in ROWS]
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -77,13 +77,19 @@ class _Row:
         if not self.label and (all(self.cells) or not all(is_number(cell) for cell in self.cells if cell)):
             return False
         if self.is_called_total:
-            return _mostly(_addends(self._values) > 0)
+            return _mostly(_addends(self._values) > 0) or self._nearly_adds_up()
         # The nearest rows turn nearly every row away before the columns are read in full.
         nearest = np.abs(self._readings(max(self.at - _NEAREST_ROWS, 0))[0])
         if not _mostly(nearest[-1] > nearest[:-1].sum(axis=0) / 2):
             return False
         counts = _addends(self._values)
         return _mostly(counts > 1) and counts[counts > 1].sum() >= FEWEST_ADDENDS
+
+    def _nearly_adds_up(self) -> bool:
+        """Whether one number is close to its column's sum. Others may be means, or the sum out of date."""
+        above, own = self._values[:-1], self._values[-1]
+        close = np.abs(own - above.sum(axis=0)) <= 0.1 * np.abs(own)
+        return bool((close & (np.abs(own) > 3 * np.abs(above).max(axis=0))).any())
 
     def towers(self) -> bool:
         """Whether most of its numbers are the size of a total, as when rows have since been removed."""

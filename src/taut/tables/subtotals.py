@@ -66,7 +66,7 @@ def _labelled_subtotals(columns: list[Any], labels: Any) -> tuple[np.ndarray, np
 
 
 def _proven(columns: list[Any], suspects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The suspects that hold sums in at least half their numbers, and those that need no label besides.
+    """The suspects that hold sums in the same columns, and those that need no label besides.
 
     Subtotals all stand below their rows, or all above them.
     """
@@ -93,7 +93,7 @@ def _sums_of_rows_above(columns: list[Any], suspects: np.ndarray) -> tuple[np.nd
         return none
     filled = ~np.column_stack([_is_blank(column.gather(suspects)) for column in numeric])
     others = ((counts < 0) & filled).sum(axis=1)
-    agreed = addends(values[:, summed], suspects, np.all).max(axis=1) * ((counts > 0).sum(axis=1) >= others)
+    agreed = addends(values[:, summed], suspects, np.all).max(axis=1)
     if agreed[agreed > 1].sum() < FEWEST_ADDENDS:
         return none
     pure = (agreed > 0) & (others == 0)
