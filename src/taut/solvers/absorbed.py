@@ -15,9 +15,13 @@ if TYPE_CHECKING:
 
 
 def may_absorb(problem: Problem) -> bool:
-    if problem.scattered or problem.l1 is not None or problem.loss.joint or not problem.matrix.sparse:
+    """Whether there seem to be levels enough for that to cost less than the whole Hessian."""
+    matrix = problem.matrix
+    if problem.scattered or problem.l1 is not None or problem.loss.joint or not matrix.sparse:
         return False
-    return not problem.has_free_features and bool(problem.matrix.likely_levels)
+    if problem.has_free_features or not matrix.likely_levels:
+        return False
+    return absorbing_cost(matrix) < matrix.gram_cost() + matrix.width**3 / 100
 
 
 def absorbing_cost(matrix: Any) -> float:

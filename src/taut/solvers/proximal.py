@@ -267,8 +267,10 @@ class ProximalNewton(Stepper):
             and metric.all_rows
             and (accuracy < 0.01 or len(columns) == problem.matrix.width)
         )
-        # Sweeps of a small Hessian cost little beside the pass that they may save.
-        accuracy = 1e-12 if final and not self.rough else accuracy ** (2 if len(metric.gram) < 200 else 1)
+        if final and not self.rough:
+            accuracy = 1e-12
+        elif len(metric.gram) < 200 or problem.loss.joint:  # Sweeps are then cheap, or look done too soon.
+            accuracy *= accuracy
         theta = point.theta.copy()
         found = metric.lasso.minimise(point.gradient[:, columns].ravel(), theta[:, columns].ravel(), accuracy)
         theta[:, columns] = found.reshape(problem.outputs, len(columns))
