@@ -27,8 +27,8 @@ def as_matrix(
     if not isinstance(X, np.ndarray):
         from taut.matrix.sparse import Sparse
 
-        # Wide X and an L1 penalty call for coordinate steps, which repay compiling much sooner.
-        least = COMPILED_ENTRIES // (8 if l1 or X.shape[1] > X.shape[0] else 1)
+        # An L1 penalty loads Numba in any case, and on wide X compiled dual ascent repays it sooner.
+        least = COMPILED_ENTRIES // (8 if l1 else 2 if X.shape[1] > X.shape[0] else 1)
         return Sparse.of(X, probe_rows, compiled=X.nnz * outputs >= least)
     X = _readable(X)
     shift = np.zeros(X.shape[1]) if probe_rows is None else far_centres(X[probe_rows], spreads=2.0)
