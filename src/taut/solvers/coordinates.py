@@ -18,7 +18,7 @@ from taut.solvers.lasso_steps import (
     sweep_round,
 )
 
-_SHUFFLED_SWEEPS = 2
+_SHUFFLED_SWEEPS = 2  # Shuffling speeds the first sweeps. Over many, reading in order gains more.
 _MOST_WORK = 1e8  # Entries between two looks for Ctrl-C.
 _ROUND_COST = 30_000  # Python's part in one, in entries.
 _FIRST_ROUND, _ROUND = 4, 3  # The work between leaps, in sweeps over all the columns.
@@ -33,7 +33,7 @@ def minimise_on_columns(
     damping: float,
     least: float,
 ) -> tuple[np.ndarray, float, float]:
-    """The new θ, and its cost in sweeps over all the columns, about `sweeps` at most, and in entries.
+    """The new θ, its cost in sweeps over all the columns (about `sweeps` at most), and in entries.
 
     Sweeps end when they gain the share `accuracy` of what the first did, or the `least` worth having.
     """
@@ -60,9 +60,7 @@ def minimise_on_columns(
     while spent < sweeps * whole:
         stop_if_cancelled()
         order, work = np.arange(len(start)), min(leap_at - spent, _MOST_WORK)
-        if (
-            turn < _SHUFFLED_SWEEPS
-        ):  # Shuffling speeds the first sweeps. Over many, reading in order gains more.
+        if turn < _SHUFFLED_SWEEPS:
             order, work = rng.permutation(order), work * (turn == _SHUFFLED_SWEEPS - 1)
             order = order[np.argsort(outputs[order], kind="stable")]  # An output's rows stay in cache.
         done, gain, complete = sweep_round(storage, at, rows, intercepts, order, work, enough)

@@ -195,10 +195,8 @@ class Descent(Stepper):
 
     def sharpen(self, budget: float = math.inf) -> bool:
         plan = plan_metric(self.problem, budget)
-        careful = budget == math.inf
-        doubtful = (
-            careful and isinstance(self.metric, Gram) and self.metric.single and not self.metric.trusted
-        )
+        careful, metric = budget == math.inf, self.metric
+        doubtful = careful and isinstance(metric, Gram) and metric.steers and not metric.trusted
         if self._built_at == self.steps and plan.cost <= self._budget and not doubtful:
             return False
         self._budget = max(self._budget, plan.cost)

@@ -51,10 +51,8 @@ class GramLasso:
     def _factor(self, used: np.ndarray) -> Factor:
         if self._factored is None or not self._is_factored(used):
             hessian = self.hessian if len(used) == len(self.l1) else self.hessian.take(used, 0).take(used, 1)
-            self._factored = (
-                used,
-                Factor.of(hessian, SINGLE_RCOND * self._single, 0.0, _DAMPING, self._single),
-            )
+            least_rcond = SINGLE_RCOND if self._single else 0.0
+            self._factored = used, Factor.of(hessian, least_rcond, 0.0, _DAMPING, self._single)
         return self._factored[1]
 
     def _settle_signs(self, slope: np.ndarray, x: np.ndarray) -> None:

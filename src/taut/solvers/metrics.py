@@ -106,21 +106,12 @@ class Gram:
     def __post_init__(self) -> None:
         joint = self.problem.loss.joint
         self._coupled = joint and len(self.grams) == 1
+        self.exact = self.share == 1.0 and (self._coupled or not joint)
         self.factors = spread(self._factor, list(self.grams))
         self.rcond = min(factor.rcond for factor in self.factors)
-        # Whether no direction has been lost to rounding.
-        self.trusted = self.span is not None or self.rcond >= max(
-            self.least_rcond, SINGLE_RCOND * self.single
-        )
-
-    @property
-    def steers(self) -> bool:
-        """Whether it needed no damping."""
-        return self.span is not None or self.rcond >= self.least_rcond
-
-    @property
-    def exact(self) -> bool:
-        return self.share == 1.0 and (self._coupled or not self.problem.loss.joint)
+        # Whether it needed no damping; and whether, besides, no direction has been blurred by rounding.
+        self.steers = self.span is not None or self.rcond >= self.least_rcond
+        self.trusted = self.steers and not (self.single and self.rcond < SINGLE_RCOND)
 
     def _factor(self, gram: np.ndarray) -> Factor:
         problem, span = self.problem, self.span

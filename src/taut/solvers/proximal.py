@@ -241,9 +241,8 @@ class ProximalNewton(Stepper):
     def _sweeps_are_dear(self, size: int) -> bool:
         """A sparse column costs far less to sweep than its row of a Hessian, which must be factorised too."""
         factorising = size**2 * (size / 200 + 25)  # Nanoseconds, where an entry's visit takes about two.
-        return self._sweeps > _MANY_SWEEPS and (
-            not self.problem.matrix.sparse or 4 * self._swept > factorising
-        )
+        outweighed = not self.problem.matrix.sparse or 4 * self._swept > factorising
+        return self._sweeps > _MANY_SWEEPS and outweighed
 
     def _accuracy(self) -> float:
         """How well to solve the model: the better, the nearer the optimum."""

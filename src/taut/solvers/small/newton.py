@@ -20,6 +20,7 @@ _SETTLED, _NEARLY_SETTLED, _POLISHED = 1e-8, 1e-5, 1e-24
 _DAMPING = 1e-13
 # Features that may join at a step, if so many are not yet in use.
 _CANDIDATES = 25
+_MOST_WEIGHED = LARGEST_ORDER + 2 * _CANDIDATES  # Coefficients, in one step.
 # Past this many multiplications a Hessian is in float32, while its pivots keep this share of its diagonal.
 _DEAR_HESSIAN, _LEAST_PIVOT = 1_000_000, 1e-3
 
@@ -78,10 +79,7 @@ class Newton:
                 if (point.curvatures != hessian.curvatures).any() if term else not settled:
                     self._hessian = self._system = None
             features = self._features(point) if self._on_few else None
-            if (
-                features is not None
-                and len(features) * self.problem.outputs > LARGEST_ORDER + 2 * _CANDIDATES
-            ):
+            if features is not None and len(features) * self.problem.outputs > _MOST_WEIGHED:
                 return Solution(point.theta.reshape(self.problem.outputs, -1), math.inf)
             if (step := self._aim(point, features)) is None:
                 return None
