@@ -235,8 +235,9 @@ class ProximalNewton(Stepper):
             return (1000 if not matrix.sparse else 0 if swept else 150) // problem.outputs
         if matrix.sparse:
             return 3000 if precise else 2000
-        # It is copied to be factorised, so the largest are for an X that dwarfs them.
-        return max(3000, math.isqrt(min(matrix.entries // 2, LARGEST_HESSIAN)) * (not problem.scattered))
+        # It is copied to be factorised, so the largest are for an X that dwarfs them, or must serve for good.
+        room = matrix.entries // (2 if problem.quadratic else 4)
+        return max(3000, math.isqrt(min(room, LARGEST_HESSIAN)) * (not problem.scattered))
 
     def _sweeps_are_dear(self, size: int) -> bool:
         """A sparse column costs far less to sweep than its row of a Hessian, which must be factorised too."""
@@ -268,7 +269,7 @@ class ProximalNewton(Stepper):
         )
         if final and not self.rough:
             accuracy = 1e-12
-        elif len(metric.gram) < 200 or problem.loss.joint:  # Sweeps are then cheap, or look done too soon.
+        elif len(metric.gram) < 200 or not problem.quadratic:  # A large parabola is kept, and solved again.
             accuracy *= accuracy
         theta = point.theta.copy()
         found = metric.lasso.minimise(point.gradient[:, columns].ravel(), theta[:, columns].ravel(), accuracy)

@@ -172,7 +172,9 @@ class Newton:
         if features is not None:
             places = (features + len(design.columns) * np.arange(self.problem.outputs)[:, None]).ravel()
         held = self._hessian and self._hessian.places
-        if held is not None and (places is None or not set(places.tolist()) <= set(held.tolist())):
+        if held is not None and (
+            places is None or (held.take(held.searchsorted(places), mode="clip") != places).any()
+        ):
             self._hessian = self._system = None
         if self._system is None and not self._prepare(point, features, places):
             return None
