@@ -18,11 +18,11 @@ def storage_of(*arrays: np.ndarray) -> Any:
 
 
 def entries_of(values: csr_array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The values and columns of some rows, and their lengths."""
+    """The values and columns of some rows, and the place in `rows` of each one's row."""
     starts = values.indptr[rows]
     lengths = values.indptr[rows + 1] - starts
     positions = np.arange(lengths.sum()) + (starts - (lengths.cumsum() - lengths)).repeat(lengths)
-    return values.data[positions], values.indices[positions], lengths
+    return values.data[positions], values.indices[positions], np.arange(len(rows)).repeat(lengths)
 
 
 def views_of(values: csr_array, rows: slice) -> tuple[Any, Any]:

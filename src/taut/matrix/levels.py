@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from taut.matrix.csr import entries_of, with_data
+from taut.matrix.csr import with_data
 from taut.matrix.sparse import Sparse
 
 _FEWEST_LEVELS, _MOST_OTHERS = 200, 2000
@@ -50,11 +50,10 @@ class Levels(NamedTuple):
         return diagonal, Sparse(mixed, np.zeros(rest.width), False, rest.compiled), rest.gram(weights)
 
 
-def likely_run(values: csr_array, probe_rows: np.ndarray) -> range:
-    """The run that some rows suggest, if it is most of the columns; else an empty one."""
-    _, columns, lengths = entries_of(values, probe_rows)
-    run = range(*_narrowed(0, values.shape[1], columns, np.arange(len(lengths)).repeat(lengths)))
-    return run if _is_long(len(run), values.shape[1]) else range(0)
+def likely_run(n_columns: int, columns: np.ndarray, rows: np.ndarray) -> range:
+    """The run that the entries of some rows suggest, if it is most of the columns; else an empty one."""
+    run = range(*_narrowed(0, n_columns, columns, rows))
+    return run if _is_long(len(run), n_columns) else range(0)
 
 
 def _is_long(count: int, n_columns: int) -> bool:

@@ -43,10 +43,10 @@ class Sparse(Matrix):
         values = _as_rows(X, compiled)
         shift = np.zeros(values.shape[1])
         if probe_rows is not None:
-            data, columns, lengths = entries_of(values, probe_rows)
+            data, columns, owners = entries_of(values, probe_rows)
             is_filled = 2 * np.bincount(columns) > len(probe_rows)
             filled, kept = np.flatnonzero(is_filled), is_filled[columns]
-            probe, owners = np.zeros((len(lengths), len(filled))), np.arange(len(lengths)).repeat(lengths)
+            probe = np.zeros((len(probe_rows), len(filled)))
             probe[owners[kept], filled.searchsorted(columns[kept])] = data[kept]
             centres = far_centres(probe, _FAR_SPREADS)
             # An indicator that is mostly 1 loses nothing where it is.
@@ -83,10 +83,14 @@ class Sparse(Matrix):
         return max(self.entries // 20_000, min(self.entries // 5000, 16)) + 1
 
     @cached_property
+    def _probe(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return entries_of(self.values, np.arange(0, self.n_rows, self._probe_step))
+
+    @cached_property
     def crowded(self) -> np.ndarray | None:
-        _, met, lengths = entries_of(self.values, np.arange(0, self.n_rows, self._probe_step))
+        met, n_probed = self._probe[1], len(range(0, self.n_rows, self._probe_step))
         counts = np.bincount(met, minlength=self.n_columns)
-        columns = np.flatnonzero(counts > 0.003 * len(lengths))
+        columns = np.flatnonzero(counts > 0.003 * n_probed)
         columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_CROWDED]])
         return columns if counts[columns].sum() > 0.7 * len(met) else None
 
@@ -94,7 +98,7 @@ class Sparse(Matrix):
     def likely_levels(self) -> range:
         from taut.matrix.levels import likely_run
 
-        return likely_run(self.values, np.arange(0, self.n_rows, self._probe_step))
+        return likely_run(self.n_columns, *self._probe[1:])
 
     @cached_property
     def levels(self) -> "Levels | None":
@@ -196,11 +200,9 @@ class Sparse(Matrix):
 
     def usual_sizes(self, rows: np.ndarray | None) -> np.ndarray:
         """Geometric means. A column that is not met may be far larger than the rest, within limits."""
-        step = self._probe_step
-        data, columns, _ = entries_of(
-            self.values, np.arange(0, self.n_rows, step) if rows is None else rows[::step]
-        )
-        columns, logs = columns[data != 0].astype(np.intp), np.log(np.abs(data[data != 0]), dtype=np.float64)
+        data, columns, _ = self._probe if rows is None else entries_of(self.values, rows[:: self._probe_step])
+        filled = data != 0
+        columns, logs = columns[filled].astype(np.intp), np.log(np.abs(data[filled]), dtype=np.float64)
         # Each column is known by one of its entries, which spares a sort.
         stand_ins = np.empty(self.n_columns, np.intp)
         stand_ins[columns] = np.arange(len(columns))
@@ -271,12 +273,10 @@ class _SparseBlock(StoredBlock):
     def _multiply_transposed(self, multipliers: np.ndarray) -> np.ndarray:
         return (self._matrix.views(self.rows)[1] @ multipliers.T).T
 
-    def squares(self, weights: np.ndarray) -> np.ndarray:
-        if len(weights) == 1 and self._matrix.compiled:
-            return super().squares(weights)
-        columns = self._matrix.views(self.rows)[1]
-        squares = (with_data(columns, np.square(columns.data, dtype=np.float64)) @ weights.T).T
-        return np.column_stack([squares, weights.sum(axis=1)]) if self.ones else squares
+    @cached_property
+    def _squared(self) -> Block:
+        squared = with_data(self.features, np.square(self.features.data, dtype=np.float64))
+        return Block(self.rows, squared, self.ones)
 
     def gram(self, weights: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
         if (matrix := self._matrix).compiled and not matrix.gram_densely:

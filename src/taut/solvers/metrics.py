@@ -216,10 +216,8 @@ def build_metric(
         attempts = [(plan.keep, True)] if single and plan.cost > 10 * OVERHEAD else []
         attempts += [(plan.keep, False)] if plan.keep < 1.0 else []
         for keep, single in [*attempts, (1.0, False)]:
-            grams, least = (
-                plan.build(problem, curvature, keep, single),
-                least_single if single else _DOUBLE_RCOND,
-            )
+            grams = plan.build(problem, curvature, keep, single)
+            least = least_single if single else _DOUBLE_RCOND
             metric = Gram(grams, problem, None, 1.0 if keep == 1.0 else 0.0, least, single=single)
             if metric.steers:
                 return metric
