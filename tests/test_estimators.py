@@ -203,3 +203,21 @@ try:
 except KeyboardInterrupt:
     print(compiled(), signal.getsignal(signal.SIGINT) is signal.default_int_handler)"""
     assert run(code) == "1 True"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sets a timer")
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_ctrl_c_during_a_compiled_pass_stays_an_interrupt(n_classes):
+    code = f"""
+import signal, numpy as np, taut
+X, y = np.random.default_rng(0).normal(size=(20_000, 100)), np.arange(20_000) % {n_classes}
+estimator = taut.LinearClassifier(n_jobs=1).fit(X, y)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for turn in range(20):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.002 * (1 + turn))
+        for _ in range(100):
+            estimator.fit(X, y)
+    except KeyboardInterrupt:
+        print(end=".")"""
+    assert run(code) == "." * 20

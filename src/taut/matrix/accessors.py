@@ -18,10 +18,12 @@ line, entry, fetch = method("line"), method("entry"), method("fetch")
 # locate(storage, i) asks it for what `fetch` will need to find that row.
 locate = method("locate")
 dot_row, add_row = method("dot_row"), method("add_row")
-# For dense rows only. copy_row(storage, i, factor, out): out = factor·row, with zeros or nothing beyond it.
-copy_row = method("copy_row")
+# For dense rows only. copy_rows(storage, rows, factors, out): out[t] = factors[t]·rows[t], with zeros or
+# nothing beyond it. fetch_entry(storage, place) asks the cache for one entry, counted row by row.
+copy_rows, fetch_entry = method("copy_rows"), method("fetch_entry")
 # Entries ahead of a row that are asked for while it is read. The hardware alone gets a third of the speed.
 _AHEAD, _SPARSE_AHEAD = 1024, 512
+_FEW_ROWS = 8  # That are read side by side.
 
 
 class DenseRows(NamedTuple):
@@ -98,10 +100,14 @@ class DenseRows(NamedTuple):
     def locate(self, i: int) -> None:
         pass
 
-    def copy_row(self, i: int, factor: float, out: np.ndarray) -> None:
-        row = self.values[uint64(i)]
-        for j in range(0, len(row), LANES):
-            store(out, j, (load(row, j) - load(self.shift, j)) * repeat(factor))
+    def fetch_entry(self, place: int) -> None:
+        prefetch(self.values, place)
+
+    def copy_rows(self, rows: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+        for j in range(0, len(self.shift), LANES):
+            centre = load(self.shift, j)
+            for t in range(uint64(len(rows))):
+                store(out[t], j, (load(self.values[uint64(rows[t])], j) - centre) * repeat(factors[t]))
 
 
 class DenseColumns(NamedTuple):
@@ -162,9 +168,15 @@ class DenseColumns(NamedTuple):
     def locate(self, i: int) -> None:
         pass
 
-    def copy_row(self, i: int, factor: float, out: np.ndarray) -> None:
-        for j in range(len(self.shift)):
-            out[j] = (self.values[j, uint64(i)] - self.shift[j]) * factor
+    def fetch_entry(self, place: int) -> None:
+        pass
+
+    def copy_rows(self, rows: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+        for j in range(uint64(len(self.shift))):
+            column, centre = self.values[j], self.shift[j]
+            for t in range(uint64(len(rows))):
+                prefetch(column, rows[t] + len(rows))
+                out[t, j] = (column[uint64(rows[t])] - centre) * factors[t]
 
 
 class SparseRows(NamedTuple):
@@ -269,9 +281,10 @@ def score_rows(storage: Any, start: int, w: np.ndarray, z: np.ndarray) -> None:
 @kernel
 def scale_rows(storage: Any, rows: np.ndarray, by_row: np.ndarray, n_columns: int, out: np.ndarray) -> None:
     """Gather, centre, scale and round dense rows in one sweep. A spare last column is the intercept's."""
+    for first in range(0, len(rows), _FEW_ROWS):
+        some = slice(first, first + _FEW_ROWS)
+        copy_rows(storage, rows[some], by_row[some], out[some])
     for k in range(len(rows)):
-        fetch(storage, rows[min(k + 4, len(rows) - 1)])
-        copy_row(storage, rows[k], by_row[k], out[k, :n_columns])
         out[k, n_columns:] = by_row[k]
 
 

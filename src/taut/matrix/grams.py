@@ -6,11 +6,12 @@ import numpy as np
 from numba import uint64
 from numba.extending import register_jitable
 
-from taut.matrix.accessors import copy_row, entry, fetch, line
-from taut.matrix.jit import inline, kernel, lean_kernel
+from taut.matrix.accessors import copy_rows, entry, fetch_entry, line
+from taut.matrix.jit import inline, kernel
 from taut.matrix.lanes import LANES, add_to, load_own, repeat_own
 
-_TILE, _AHEAD = 128, 64
+_TILE = 128
+_FRACTION = 8  # Bits of a place that lie between entries.
 _LINE = 8 * LANES  # Bytes in a register, and in a line of the cache.
 
 
@@ -35,36 +36,45 @@ def narrow_gram(
     width = n_columns + 1 + len(extra)
     tile = aligned_zeros(_TILE, width, dtype)
     gram = aligned_zeros(padded(width), tile.shape[1], np.float64)
-    _add_rows(storage, start, np.sqrt(weights), n_columns, extra, tile, gram)
+    _add_rows(storage, start, weights, n_columns, extra, tile, gram)
     return gram[:width, :width]
 
 
-@lean_kernel
+@kernel
 def _add_rows(
     storage: Any,
     start: int,
-    roots: np.ndarray,
+    weights: np.ndarray,
     n_columns: int,
     extra: np.ndarray,
     tile: np.ndarray,
     gram: np.ndarray,
 ) -> None:
-    filled = 0
-    for i in range(len(roots)):
-        ahead = min(i + _AHEAD, len(roots) - 1)
-        if roots[ahead] != 0.0:
-            fetch(storage, start + ahead)
-        if roots[i] != 0.0:
-            root, row = roots[i], tile[uint64(filled)]
-            copy_row(storage, start + i, root, row)
-            row[uint64(n_columns)] = root
-            for k in range(uint64(len(extra))):
-                row[uint64(n_columns + 1) + k] = root * extra[k, uint64(i)]
-            filled += 1
-        if filled == len(tile) or i == len(roots) - 1:
-            add_products(tile, tile[:filled], gram, True)
-            filled = 0
+    listed, roots, count = np.empty(len(weights), np.int64), np.empty(len(weights)), uint64(0)
+    for i in range(len(weights)):
+        listed[count], roots[count] = start + i, weights[i]
+        count += uint64(weights[i] != 0.0)
+    listed = listed[:count]
+    for t in range(count):
+        roots[t] = np.sqrt(roots[t])
+    coming = len(tile) * (2 * len(listed) > len(weights))
+    for first in range(0, len(listed), len(tile)):
+        rows = listed[first : first + len(tile)]
+        _fill(storage, start, rows, roots[first:], n_columns, extra, tile)
+        add_products(tile, tile[: len(rows)], gram, True, storage, rows[-1] + 1, coming)
     mirror(gram)
+
+
+@inline
+def _fill(
+    storage: Any, start: int, rows: np.ndarray, roots: np.ndarray, n_columns: int, extra: Any, tile: Any
+) -> None:
+    copy_rows(storage, rows, roots, tile)
+    for t in range(uint64(len(rows))):
+        tile[t, uint64(n_columns)] = roots[t]
+    for k in range(len(extra)):
+        for t in range(uint64(len(rows))):
+            tile[t, uint64(n_columns + 1 + k)] = roots[t] * extra[k, uint64(rows[t] - start)]
 
 
 @inline
@@ -76,13 +86,22 @@ def mirror(gram: np.ndarray) -> None:
 
 
 @inline
-def add_products(left: np.ndarray, right: np.ndarray, out: np.ndarray, upper: bool) -> None:
-    """out += leftᵀ·right, eight rows by one register at a time. The shape of `out` is a multiple of that."""
-    step = _LINE // right.itemsize
+def add_products(
+    left: np.ndarray, right: np.ndarray, out: np.ndarray, upper: bool, storage: Any, first: int, count: int
+) -> None:
+    """out += leftᵀ·right, eight rows by one register at a time. The shape of `out` is a multiple of that.
+
+    Memory would be idle meanwhile, so it is asked, bit by bit, for `count` rows of `storage` from `first`.
+    """
+    step, n_columns = _LINE // right.itemsize, len(storage.shift)
+    turns = len(right) * (len(out) // LANES) * (out.shape[1] // step + upper) // (1 + upper)
+    place, stride = (first * n_columns) << _FRACTION, ((count * n_columns) << _FRACTION) // max(turns, 1)
     for j in range(0, len(out), LANES):
         for k in range(j - j % step if upper else 0, out.shape[1], step):
             g0 = g1 = g2 = g3 = g4 = g5 = g6 = g7 = repeat_own(right.dtype.type(0))
             for i in range(uint64(len(right))):
+                fetch_entry(storage, place >> _FRACTION)
+                place += stride
                 x, a = load_own(right[i], k), left[i]
                 g0 += repeat_own(a[uint64(j)]) * x
                 g1 += repeat_own(a[uint64(j + 1)]) * x

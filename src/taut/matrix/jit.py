@@ -34,7 +34,10 @@ def _source_stamp() -> int:
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Compile a function that Python calls. It releases the GIL and is cached across processes."""
+    """Compile a function that Python calls. It releases the GIL and is cached across processes.
+
+    It must not return an array within a tuple: Numba would then turn a pending Ctrl-C into a SystemError.
+    """
     # Numba notices edits only to a kernel's own file, and names the cache after the function.
     function.__qualname__ += f"_{_source_stamp():08x}"
     try:

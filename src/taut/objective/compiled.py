@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
-from taut.matrix.accessors import add_squares, copy_row, fetch, pull, scores
+from taut.matrix.accessors import add_squares, copy_rows, pull, scores
 from taut.matrix.grams import add_products, aligned_zeros, padded
 from taut.matrix.jit import kernel, method
 from taut.matrix.lanes import LANES, larger, largest, load, polynomial, repeat, store, total
@@ -57,13 +57,13 @@ def sweep(
     theta: np.ndarray,
     tile: int,
     squares: np.ndarray,
-) -> tuple[float, np.ndarray, float, float]:
-    """Over the rows from `start`: Σ s·loss, its gradient in θ, Σ s·curvature and Σ s·derivative².
+    gradient: np.ndarray,
+) -> tuple[float, float, float]:
+    """Over the rows from `start`: Σ s·loss, Σ s·curvature and Σ s·derivative². It adds to `gradient`.
 
     The last of θ is the intercept. Empty `weights` mean ones. Σ s·row² is added to `squares`, unless empty.
     """
-    w, b, gradient = theta[:-1], theta[-1], np.zeros(len(theta))
-    features = gradient[:-1]
+    w, b, features = theta[:-1], theta[-1], gradient[:-1]
     buffer, ones = np.empty(tile), np.ones(tile)
     value = bend = force = 0.0
     for first in range(0, len(y), tile):
@@ -86,7 +86,7 @@ def sweep(
             add_squares(storage, start + first, s[: len(z)], squares)
         value += tile_value
         gradient[len(w)] += tile_slope
-    return value, gradient, bend, force
+    return value, bend, force
 
 
 @kernel
@@ -98,8 +98,8 @@ def differentiate(loss: Any, y: np.ndarray, z: np.ndarray, curvatures: np.ndarra
 
 @kernel
 def sweep_softmax(
-    storage: Any, start: int, codes: np.ndarray, weights: np.ndarray, theta: np.ndarray
-) -> tuple[float, np.ndarray, float, float]:
+    storage: Any, start: int, codes: np.ndarray, weights: np.ndarray, theta: np.ndarray, out: np.ndarray
+) -> tuple[float, float, float]:
     """`sweep` for dense rows and K classes."""
     n_classes, width = theta.shape
     by_column = aligned_zeros(width, n_classes, np.float64)
@@ -109,18 +109,20 @@ def sweep_softmax(
             by_column[j, k] = theta[k, j]
     tile, z = aligned_zeros(_TILE, width, np.float64), aligned_zeros(_TILE, n_classes, np.float64)
     flat, own_chances, s = z.reshape(z.size), np.empty(_TILE), np.ones(_TILE)
-    behind, others = np.empty(_TILE), np.empty(_TILE)
+    behind, others, counted = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
+    rows = np.arange(start, start + len(codes))
     value, bend, force = 0.0, repeat(0.0), repeat(0.0)
     for first in range(0, len(codes), _TILE):
         count = min(_TILE, len(codes) - first)
         for i in range(count):
-            fetch(storage, start + min(first + i + _TILE, len(codes) - 1))
             s[i] = weights[first + i] if len(weights) else 1.0
-            copy_row(storage, start + first + i, 1.0 if s[i] > 0.0 else 0.0, tile[i])
+            counted[i] = s[i] > 0.0
+        copy_rows(storage, rows[first : first + count], counted, tile)
+        for i in range(count):
             tile[i, width - 1] = 1.0
         for at in range(len(flat)):
             flat[at] = 0.0
-        add_products(tile.T, by_column, z, False)
+        add_products(tile.T, by_column, z, False, storage, start + first + _TILE, _TILE // 2)
         for i in range(count):
             row, top = z[i], repeat(-np.inf)
             for k in range(n_classes, len(row)):
@@ -152,5 +154,8 @@ def sweep_softmax(
                 force += slope * slope * weight
                 bend += larger(slope, repeat(0.0) - slope) * weight
             value += s[i] * (math.log1p(others[i] + (own_chances[i] - 1.0)) + behind[i])
-        add_products(tile, z[:count], gradient, False)
-    return value, gradient[:width, :n_classes].T, total(bend - force), total(force)
+        add_products(tile, z[:count], gradient, False, storage, start + first + 3 * _TILE // 2, _TILE // 2)
+    for k in range(n_classes):
+        for j in range(width):
+            out[k, j] += gradient[j, k]
+    return value, total(bend - force), total(force)

@@ -209,15 +209,16 @@ class Problem:
 
         def task(block: Block) -> tuple:
             rows, squares = block.rows, np.zeros(matrix.n_columns * measures)
-            start, y, s = rows.start, targets[rows], weights[rows]
+            start, y, s, gradient = rows.start, targets[rows], weights[rows], np.zeros_like(padded)
             if self.outputs > 1:
-                return *sweep_softmax(storage, start, y, s, padded), squares
-            return *sweep(storage, start, self.loss, y, s, padded[0], matrix.tile_rows, squares), squares
+                return *sweep_softmax(storage, start, y, s, padded, gradient), gradient, squares
+            sums = sweep(storage, start, self.loss, y, s, padded[0], matrix.tile_rows, squares, gradient[0])
+            return *sums, gradient, squares
 
-        value, gradient, bend, force, squares = matrix.reduce(task, matrix.sweep_rows() // self.outputs + 1)
+        value, bend, force, gradient, squares = matrix.reduce(task, matrix.sweep_rows() // self.outputs + 1)
         if measures:
             self.scales = np.append(np.sqrt(squares * (self.unit / self.mass)), [1.0] * matrix.intercept)
-        return value, gradient.reshape(padded.shape)[:, : matrix.width], bend, force
+        return value, gradient[:, : matrix.width], bend, force
 
     def derivatives(self, point: Point, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """The loss's derivative and curvature in the scores of some rows."""
