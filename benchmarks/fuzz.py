@@ -3,7 +3,7 @@
 `tests/problems.py` draws the problems and `tests/reference.py` solves them. Each ends in one outcome:
 
 - certified: the gap is within `tol`, and CVXPY found nothing that contradicts it.
-- refused: taut says that there is no optimum, and CVXPY agrees.
+- refused: taut says that there is no optimum, or that a coefficient overflows, and the reference agrees.
 - unproven: the gap is true but above `tol`, and taut warned of it.
 - false: the gap, the objective or the refusal is wrong.
 - hang, crash: the fit passed the limit on processor time, or raised or warned of something unforeseen.

@@ -103,6 +103,12 @@ def _value(estimator, part, W, b, blur):
 
 def optimum(estimator, X, y, weights=None, blur=0.0):
     """The objective at CVXPY's solution: never below the optimum, and usually within 1e-7 of it."""
+    found = solution(estimator, X, y, weights)
+    return objective(estimator, X, y, weights, *found, blur) if found else np.inf
+
+
+def solution(estimator, X, y, weights=None):
+    """CVXPY's coefficients and intercepts in extended precision, or None."""
     programs = [_program(estimator, part) for part in parts(estimator, X, y, weights)]
     constraints = [constraint for program in programs for constraint in program.constraints]
     if estimator.max_norm is not None:
@@ -115,16 +121,16 @@ def optimum(estimator, X, y, weights=None, blur=0.0):
             # The default backend takes memory in the square of the rows.
             problem.solve(cp.CLARABEL, canon_backend="CPP", max_threads=1, **TOLERANCES)
         except cp.SolverError:
-            return np.inf
+            return None
     if programs[0].V.value is None:
-        return np.inf
+        return None
     coefs = [program.V.value / program.scale for program in programs]
     shrink = min(1, (estimator.max_norm or np.inf) / max(np.linalg.norm(np.vstack(coefs)), 1e-300))
     intercepts = [
         estimator.fit_intercept * program.b.value[0] - shrink * coef @ program.centre
         for program, coef in zip(programs, coefs, strict=True)
     ]
-    return objective(estimator, X, y, weights, shrink * np.vstack(coefs), np.concatenate(intercepts), blur)
+    return shrink * np.vstack(coefs), np.concatenate(intercepts)
 
 
 class _Program(NamedTuple):

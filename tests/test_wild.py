@@ -29,6 +29,8 @@ HARD_SEEDS = {
     "a rare column beside a tiny one": (80963,),
     "free columns far from zero that separate the classes": (90611,),
     "columns that are dependent but for their own rounding": (61918,),
+    "a coefficient that overflows": (303835,),
+    "a free column that separates three rows": (304291,),
 }
 
 
@@ -37,6 +39,23 @@ def test_a_wild_problem_is_truly_certified_or_rightly_refused(seed):
     drawn = draw_wild(seed)
     verdict = judge(drawn, reference_for(drawn))
     assert verdict.outcome in ("certified", "refused"), verdict
+
+
+@pytest.mark.parametrize(
+    ("seed", "excuse"),
+    [
+        (303835, "Column 1 of X is so small that its coefficient overflows."),
+        (303835, "The classes are linearly separable."),
+        (1, "Column 0 of X is so small that its coefficient overflows."),
+    ],
+)
+def test_a_refusal_without_grounds_is_judged_false(seed, excuse, monkeypatch):
+    def refuse(*_):
+        raise taut.DataError(excuse)
+
+    drawn = draw_wild(seed)
+    monkeypatch.setattr(drawn.estimator, "fit", refuse)
+    assert judge(drawn, reference_for(drawn)).outcome == "false"
 
 
 @pytest.mark.parametrize("storage", ["C", "CSC"])
