@@ -34,6 +34,8 @@ class Cells:
         """These rows, without the values that only other rows hold."""
         codes = self.codes[rows]
         used = np.bincount(codes, minlength=len(self.values)) > 0
+        if np.count_nonzero(used) == len(used):
+            return Cells(self.values, codes)
         renumbered = (np.cumsum(used, dtype=np.int32) - 1)[codes]
         return Cells([self.values[i] for i in np.flatnonzero(used).tolist()], renumbered)
 

@@ -1,12 +1,10 @@
 """Encoders for columns whose cells are looked up: categories and free text."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from math import hypot, log
+from itertools import chain, repeat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +13,7 @@ from taut.encoding.cells import GAPS, Column, Tally, as_cells, level_keys, spell
 
 _UNSEEN = "a category not seen in training, given the average effect"
 _WORD = re.compile(r"\w\w+")
+_WEIGHED_CELLS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +24,7 @@ class Category:
     """
 
     role: ClassVar[str] = "category"
-    takes_floats: ClassVar[bool] = False
+    mark: ClassVar[str] = ""
     column: str
     levels: Sequence[str]
     counts: Sequence[int]
@@ -90,7 +89,7 @@ class Text:
     """TF-IDF: (1 + log count) · idf for each of `words`, scaled so that a row has length one."""
 
     role: ClassVar[str] = "text"
-    takes_floats: ClassVar[bool] = False
+    mark: ClassVar[str] = ""
     column: str
     words: Sequence[str]
     idf: Sequence[float]
@@ -103,16 +102,23 @@ class Text:
     def _index(self) -> dict[str, int]:
         return {word: i for i, word in enumerate(self.words)}
 
-    def weigh(self, cell: Any) -> tuple[list[int], list[float]]:
-        """The cell's known words, by ascending index, and their weights."""
-        counts = Counter(map(self._index.get, words_in(cell)))
-        indices = sorted(index for index in counts if index is not None)
-        values = [(1 + log(counts[index])) * self.idf[index] for index in indices]
-        length = hypot(*values)
-        return indices, [value / length for value in values]
+    @cached_property
+    def _idf(self) -> np.ndarray:
+        return np.array(self.idf, dtype=float)
+
+    def weigh(self, cells: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """How many known words each cell has, the words by ascending index, and their weights."""
+        found = [list(map(self._index.get, words_in(cell), repeat(-1))) for cell in cells]
+        words = np.fromiter(chain.from_iterable(found), np.int64)
+        owners = np.repeat(np.arange(len(cells)), list(map(len, found)))
+        pairs, counts = np.unique((owners * len(self.words) + words)[words >= 0], return_counts=True)
+        owners, words = np.divmod(pairs, len(self.words))
+        values = (1 + np.log(counts)) * self._idf[words]
+        lengths = np.sqrt(np.bincount(owners, values * values))
+        return np.bincount(owners, minlength=len(cells)), words, values / lengths[owners]
 
     def score(self, cell: Any, weights: np.ndarray, tally: Tally) -> np.ndarray:
-        indices, values = self.weigh(cell)
+        _, indices, values = self.weigh([cell])
         return np.dot(values, weights[indices])
 
     def add_scores(self, column: Column, weights: np.ndarray, scores: np.ndarray, tally: Tally) -> None:
@@ -123,13 +129,14 @@ class Text:
 
     def entries(self, column: Column, tally: Tally) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
         cells = as_cells(column)
-        distinct = [self.weigh(cell) for cell in cells.values]
-        rows = [distinct[code] for code in cells.codes.tolist()]
-        yield (
-            np.array([len(indices) for indices, _ in rows], dtype=np.intp),
-            np.fromiter(chain.from_iterable(indices for indices, _ in rows), np.intp),
-            np.fromiter(chain.from_iterable(values for _, values in rows), float),
+        starts = range(0, len(cells.values) or 1, _WEIGHED_CELLS)
+        parts = (self.weigh(cells.values[start : start + _WEIGHED_CELLS]) for start in starts)
+        sizes, indices, values = map(np.concatenate, zip(*parts, strict=True))
+        counts = sizes[cells.codes]
+        places = np.repeat(np.cumsum(sizes)[cells.codes] - np.cumsum(counts), counts) + np.arange(
+            counts.sum()
         )
+        yield counts, indices[places], values[places]
 
 
 def words_in(cell: Any) -> list[str]:

@@ -42,9 +42,9 @@ class Measure(ABC):
         """One for each of `terms`."""
 
     @property
-    def takes_floats(self) -> bool:
-        """Whether text that looks like a plain float means just that."""
-        return False
+    def mark(self) -> str:
+        """The decimal mark with which text that looks like a plain number means just that, if any."""
+        return ""
 
     @abstractmethod
     def terms(self, x: Any) -> list[Any]:
@@ -60,13 +60,14 @@ class Measure(ABC):
 
     def value(self, cell: Any) -> float | None:
         """NaN for a gap, and None for a cell that cannot be read."""
-        text = spelling(cell)
-        if text in self.missing or text.casefold() in GAPS:
-            return nan
-        value = self.parse(text)
-        if isnan(value):
-            self.refuse_other_style(text)
-            return None
+        # As it stands first: that is quicker, and its spelling would lose the thousand in 1.000.
+        if type(cell) is not str or isnan(value := self.parse(cell.strip())):
+            text = spelling(cell)
+            if text in self.missing or text.casefold() in GAPS:
+                return nan
+            if isnan(value := self.parse(text)):
+                self.refuse_other_style(text)
+                return None
         return nan if value in self._missing_values else value
 
     def read(self, column: Column, tally: Tally) -> np.ndarray:
@@ -108,11 +109,13 @@ class Measure(ABC):
         if x.dtype.kind == "M":
             x = (x - np.datetime64(0, "s")) / np.timedelta64(1, "s") / DAY
         absent = np.isinf(x)
-        if absent.any():
-            self._count_unreadable(x[absent][0], int(absent.sum()), len(x), tally)
+        if count := int(np.count_nonzero(absent)):
+            self._count_unreadable(x[absent][0], count, len(x), tally)
+        elif not self.missing:
+            return x
         for marker in self._missing_values:
             absent |= x == marker
-        return np.where(absent, nan, x) if absent.any() else x
+        return np.where(absent, nan, x)
 
     def _count_unreadable(self, example: Any, count: int, n_rows: int, tally: Tally) -> None:
         own = Tally({(self.column, Unreadable(self.role, spelling(example))): count})
@@ -142,8 +145,8 @@ class Number(Measure):
         return [self.column, *(f"{self.column} {flag}" for flag in flags)]
 
     @property
-    def takes_floats(self) -> bool:
-        return self.decimal == "."
+    def mark(self) -> str:
+        return self.decimal
 
     def terms(self, x: Any) -> list[Any]:
         absent = gap = x != x

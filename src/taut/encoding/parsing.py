@@ -16,8 +16,9 @@ _NUMBERS = {
 }
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 
-_WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)"
-_STAMP = re.compile(_WEEKDAY + r"?(?P<day>.+?)(?:[T ,]+(?P<time>\d{1,2}:\d\d.*))?")
+_WEEKDAY = re.compile(r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
+_HOUR = re.compile(r"(.*[^T ,])[T ,]+(\d\d?)")
+_REST_OF_TIME = re.compile(r"(?i)(\d\d)(?::(\d\d?)(\.\d{1,6})?)?(?:([ap])m|(z|[-+].*))?")
 _CLEAR_DAYS = (
     "%Y %m %d",
     *(form.format(month) for form in ("%d {} %Y", "{} %d %Y", "%d {} %y", "{} %Y") for month in ("%b", "%B")),
@@ -27,20 +28,16 @@ _CLEAR_DAYS = (
 # How spreadsheets show a month. With a space, as in "Mar 21", the number is a day.
 SHORT_MONTH = re.compile(r"([A-Za-z]{3})(?:-| ?['’])(\d\d)")
 _DAYS = {None: (), "dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
-_TIMES = tuple(
-    f"{hour}:%M{seconds}{suffix}"
-    for hour, suffix in (("%H", ""), ("%I", "%p"), ("%H", "%z"))
-    for seconds in ("", ":%S", ":%S.%f")
-)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
+_REMEMBERED = 1 << 17
 DAY = 86_400.0
 
 
 def parse_number(text: str, decimal: str) -> tuple[float, str]:
     """The finite number in `text`, or NaN, and the unit or currency written beside it."""
-    if decimal == "." and "_" not in text:
+    if "_" not in text and (decimal == "." or "." not in text):
         try:
-            value = float(text)
+            value = float(text.replace(decimal, "."))
             return value if isfinite(value) else nan, ""
         except ValueError:
             pass
@@ -61,19 +58,43 @@ def parse_date(text: str, order: str | None) -> float:
     try:
         return _days(datetime.fromisoformat(text))
     except ValueError:
-        if short := SHORT_MONTH.fullmatch(text):
-            return _first_match(f"{short[1]} {19 if short[2] >= '50' else 20}{short[2]}", ("%b %Y",))
-        found = _STAMP.fullmatch(text) if len(text) < 50 else None
-    if not found:
-        return nan
-    day = _first_match(re.sub(r"[-/., ]+", " ", found["day"]), (*_DAYS[order], *_CLEAR_DAYS))
-    if not found["time"]:
-        return day
-    time = _first_match(found["time"].replace(" ", "").replace("UTC", "Z"), _TIMES)
-    return day + (time - _days(datetime(1900, 1, 1)))
+        if len(text) >= 50:
+            return nan
+    # Cut at the first colon, even distinct moments have halves that recur.
+    head, colon, rest = text.partition(":")
+    if not colon:
+        return _day(text, order)
+    day, hour = _day_and_hour(head, order)
+    seconds, half = _past_the_hour(rest)
+    if half is not None:
+        hour = hour % 12 + half if 1 <= hour <= 12 else nan
+    return day + (3600 * hour + seconds) / DAY
 
 
-@lru_cache(maxsize=1 << 17)
+@lru_cache(maxsize=_REMEMBERED)
+def _day_and_hour(text: str, order: str | None) -> tuple[float, float]:
+    found = _HOUR.fullmatch(text)
+    return (_day(found[1], order), int(found[2])) if found and int(found[2]) < 24 else (nan, nan)
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _past_the_hour(text: str) -> tuple[float, int | None]:
+    """Seconds, less those of the time zone; and the hour at which AM or PM begins."""
+    found = _REST_OF_TIME.fullmatch(text.replace(" ", "").replace("UTC", "Z"))
+    if not found or max(minutes := int(found[1]), seconds := int(found[2] or 0)) > 59:
+        return nan, None
+    zone = DAY * _first_match(f"1970{found[5]}", ("%Y%z",)) if found[5] else 0.0
+    half = 12 * (found[4] in "pP") if found[4] else None
+    return 60 * minutes + seconds + float(found[3] or 0) + zone, half
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _day(text: str, order: str | None) -> float:
+    if short := SHORT_MONTH.fullmatch(text):
+        return _first_match(f"{short[1]} {19 if short[2] >= '50' else 20}{short[2]}", ("%b %Y",))
+    return _first_match(re.sub(r"[-/., ]+", " ", _WEEKDAY.sub("", text)), (*_DAYS[order], *_CLEAR_DAYS))
+
+
 def _first_match(text: str, formats: tuple[str, ...]) -> float:
     if any(map(str.isdigit, text)):
         for form in formats:
@@ -85,4 +106,4 @@ def _first_match(text: str, formats: tuple[str, ...]) -> float:
 
 
 def _days(moment: datetime) -> float:
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds() / DAY
+    return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)).total_seconds() / DAY

@@ -14,8 +14,8 @@ from taut.encoding.measures import Date, Measure, Number
 
 Encoder: TypeAlias = Number | Date | Category | Text
 ENCODERS: dict[str, type[Encoder]] = {kind.role: kind for kind in (Number, Date, Category, Text)}
-# Gives a column by name; the flag asks for an array where the text is all plain floats.
-Fetch: TypeAlias = Callable[[str, bool], Column]
+# Gives a column by name; a decimal mark asks for an array where the text is all plain numbers.
+Fetch: TypeAlias = Callable[[str, str], Column]
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class Encoding:
         """The n × K scores of a table, less the intercept."""
         scores = np.zeros((n_rows, len(coef)))
         for encoder, span in self.spans:
-            encoder.add_scores(fetch(encoder.column, encoder.takes_floats), coef.T[span], scores, tally)
+            encoder.add_scores(fetch(encoder.column, encoder.mark), coef.T[span], scores, tally)
         return scores
 
     def numbers(self, fetch: Fetch, features: Sequence[int]) -> np.ndarray:
         """Some features, each the value of a number column. Scoring has already counted their oddities."""
         chosen = [e for e, span in self.spans if span.start in features and isinstance(e, Number)]
-        values = (e.terms(e.read(fetch(e.column, e.takes_floats), PartTally()))[0] for e in chosen)
+        values = (e.terms(e.read(fetch(e.column, e.mark), PartTally()))[0] for e in chosen)
         return np.column_stack(list(values))
 
     def matrix(self, fetch: Fetch, n_rows: int, tally: Tally) -> tuple[Any, np.ndarray]:
@@ -81,7 +81,7 @@ class Encoding:
         # Each part: how many entries each row has, their features, their values.
         parts = []
         for encoder, span in self.spans:
-            column = fetch(encoder.column, encoder.takes_floats)
+            column = fetch(encoder.column, encoder.mark)
             for counts, indices, values in encoder.entries(column, tally):
                 parts.append((counts, span.start + indices, values))
                 if isinstance(encoder, Measure):

@@ -26,8 +26,8 @@ class Target:
     def read(self, fetch: Fetch, classes: Sequence[Any], tally: Tally) -> tuple[np.ndarray, np.ndarray]:
         """The rows that have a value, and their values. A label is spelt as in `classes`, if it is there."""
         if self.number is None:
-            return self._labels(fetch(self.column, False), classes)
-        y = self.number.read(fetch(self.column, self.number.takes_floats), tally)
+            return self._labels(fetch(self.column, ""), classes)
+        y = self.number.read(fetch(self.column, self.number.mark), tally)
         rows = np.flatnonzero(~np.isnan(y))
         return rows, y[rows]
 

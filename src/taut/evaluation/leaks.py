@@ -56,7 +56,7 @@ def hash_rows(encoding: Encoding, fetch: Fetch, y: np.ndarray) -> np.ndarray:
     """64 bits a row, the same for rows that agree in the target and in every column in use."""
     hashes = _bits(y.astype(float) if y.dtype.kind in "biuf" else as_cells(y))
     for encoder in encoding.encoders:
-        column = fetch(encoder.column, encoder.takes_floats)
+        column = fetch(encoder.column, encoder.mark)
         column = encoder.read(column, PartTally()) if isinstance(encoder, Measure) else as_cells(column)
         hashes = mixed(hashes, _bits(column))
     return hashes

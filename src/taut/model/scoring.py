@@ -73,7 +73,7 @@ def as_matrix(
 
     if not isinstance(batch, Arrays):
         return np.column_stack(
-            [Number(column=n).read(batch.column(n, True), tally) for n in names or batch.names]
+            [Number(column=n).read(batch.column(n, "."), tally) for n in names or batch.names]
         )
     if not batch.indexed:
         return batch.X

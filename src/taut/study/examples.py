@@ -286,7 +286,7 @@ def with_asides(
 
 
 def _measured(measure: Measure, source: Any, rows: np.ndarray, tally: Tally) -> np.ndarray:
-    return measure.read(source.column(measure.column, measure.takes_floats)[rows], tally)
+    return measure.read(source.column(measure.column, measure.mark)[rows], tally)
 
 
 def _table(source: Table | Arrays, option: str) -> Table:

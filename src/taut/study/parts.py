@@ -13,12 +13,15 @@ from taut.study.features import Features, learn_features
 from taut.study.trial import Trial, nest
 from taut.tables import Reading, Table
 from taut.tables.copies import Frequent, find_copies
+from taut.tables.remembered import Remembered
 from taut.tables.roles import is_called_id
 
 if TYPE_CHECKING:
     from taut.study.selection import Candidate, Search
 
 _SMALL_ROWS, _SMALL_GROUPS = 500, 25
+# Up to so many rows, it is the number of calls that makes parsing slow, and not the number of cells.
+_REMEMBERED_ROWS = 5000
 
 
 @dataclass
@@ -61,6 +64,8 @@ class Parts:
         task, dtype, self.classes = checked_target(
             values, counts, examples.n_rows, task, bool(examples.target), tested
         )
+        if isinstance(examples.source, Table) and len(examples.source) <= _REMEMBERED_ROWS:
+            examples = replace(examples, source=Remembered.of(examples.source))
         self.everything = replace(examples, y=examples.y.astype(dtype, copy=False))
         self._tie_copies()
         return task

@@ -108,6 +108,6 @@ def _copies_to_a_row(numbers: np.ndarray, y: np.ndarray, frequent: Frequent) -> 
 
 
 def _codes(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
-    column = table.column(name, floats=True)[rows]
+    column = table.column(name, ".")[rows]
     codes = column.codes if isinstance(column, Cells) else np.unique(column, return_inverse=True)[1]
     return codes.astype(np.int64)

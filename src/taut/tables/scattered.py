@@ -89,7 +89,7 @@ def learn_from_all(
 def _first_unlike(tables: Partitions, name: str) -> str:
     """Where a column stops being plain numbers, if it is that anywhere."""
     plain = tables.collect(
-        lambda _, table: isinstance(table.column(name, True), np.ndarray) if table else None
+        lambda _, table: isinstance(table.column(name, "."), np.ndarray) if table else None
     )
     return (
         f" Values that are no plain numbers begin in {tables.names[plain.index(False)]}."
@@ -109,7 +109,7 @@ def _count_part(encoders: Sequence[Encoder], index: int, table: Table) -> tuple 
         return None
     tally, counts = PartTally(), []
     for encoder in encoders:
-        column = table.column(encoder.column, encoder.takes_floats)
+        column = table.column(encoder.column, encoder.mark)
         counts.append(
             census_of(encoder, encoder.read(column, tally) if isinstance(encoder, Measure) else column)
         )
@@ -130,7 +130,7 @@ def _with_rare_codes(
     wanted: list[Any] = [(draft.encoder, end) for draft, end in suspects]
 
     def count(index: int, table: Table) -> tuple:
-        columns = (e.read(table.column(e.column, e.takes_floats), PartTally()) == end for e, end in wanted)
+        columns = (e.read(table.column(e.column, e.mark), PartTally()) == end for e, end in wanted)
         return tuple(map(np.count_nonzero, columns))
 
     changed: dict[str, Draft] = {}

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from taut.encoding import Column
 from taut.encoding.cells import name_key
 from taut.tables.table import PolarsTable, Table, plain_floats
 
@@ -70,10 +69,11 @@ class StoredTable(PolarsTable):
     def with_names(self, names: Sequence[str]) -> "StoredTable":
         return self if names == self.names else replace(self, frame=replace(self.frame, columns=names))
 
-    def _column(self, place: int, floats: bool) -> Column:
-        if floats and (name := self.names[place]) in self.frame.places:
+    def numbers(self, name: str, mark: str) -> np.ndarray | None:
+        name = self.find(name)
+        if name in self.frame.places and (mark == "." or name not in self.frame.packed):
             return self.frame.floats(name)
-        return super()._column(place, floats)
+        return super().numbers(name, mark)
 
 
 def stored(table: Table, asides: Collection[str], comma: bool) -> StoredTable:

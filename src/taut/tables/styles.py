@@ -29,19 +29,26 @@ class Styles:
     def __init__(self, table: Table, rows: np.ndarray, reading: Reading, thinning: float = 1.0) -> None:
         self.table, self.rows, self.reading, self.thinning = table, rows, reading, thinning
         self.missing = tuple(reading.missing)
+        self._with_commas: set[str] = set()
+        self._last: tuple[Cells, Counter[str]] | None = None
 
     def column(self, name: str) -> Column:
         """The rows of a column, as floats if that is certain to be what they mean."""
-        column = self.table.column(name, floats=True)
-        written = isinstance(column, np.ndarray) and column.dtype == float and self.table.holds_text(name)
-        if written and self._may_group_thousands(column):
-            column = self.table.column(name)
-        return column[self.rows]
+        table, written = self.table, self.table.holds_text(name)
+        commas = written and (self.reading.decimal or self._file_decimal) == ","
+        if commas and (numbers := table.numbers(name, ",")) is not None:
+            self._with_commas.add(name)
+        elif (numbers := table.numbers(name, ".")) is None or (
+            written and self._may_group_thousands(numbers)
+        ):
+            return table.column(name)[self.rows]
+        return numbers[self.rows]
 
     def number(self, name: str, column: Column, forced: bool = False) -> Number | None:
         """An encoder that can read the column, if it holds numbers and at most a few stray words."""
         if not isinstance(column, Cells):
-            return Number(column=name, missing=self.missing) if column.dtype == float else None
+            mark = "," if name in self._with_commas else "."
+            return Number(column=name, decimal=mark, missing=self.missing) if column.dtype == float else None
         written = self._written(column)
         if not forced and any(re.match(PADDED_CODE, text) for text in written):
             return None
@@ -117,13 +124,16 @@ class Styles:
 
     def _written(self, cells: Cells) -> Counter[str]:
         """Rows by value, without the gaps, for the commonest values and an even sample of all."""
-        order = sorted(range(len(cells.values)), key=lambda i: str(cells.values[i]))
+        if self._last and self._last[0] is cells:  # A column is tried as numbers, then as dates.
+            return self._last[1]
+        order = sorted(range(len(cells.values)), key=list(map(str, cells.values)).__getitem__)
         counts, written = cells.counts(), Counter[str]()
         commonest = [order[place] for place in np.argsort(-counts[order], kind="stable")[:_MOST_MARKERS]]
         for i in dict.fromkeys(order[:: len(order) // _JUDGED_VALUES + 1] + commonest):
             text = spelling(cells.values[i])
             if text.casefold() not in GAPS and text not in self.missing:
                 written[text] += int(counts[i])
+        self._last = cells, written
         return written
 
     def _may_group_thousands(self, values: Any) -> bool:

@@ -38,12 +38,15 @@ class Table(ABC):
 
     def find(self, name: str) -> str:
         """The column that a user means. Those without a name also go by their number."""
-        known = [spelt for spelt in (name, f"column_{name}") if spelt in self._places]
-        return known[0] if known else find_column(name, self.names)
+        for spelt in (name, f"column_{name}"):
+            if spelt in self._places:
+                return spelt
+        return find_column(name, self.names)
 
-    def column(self, name: str, floats: bool = False) -> Column:
-        """Dates as an array; plain numbers too, if `floats`; all else as cells. Durations are seconds."""
-        return self._column(self._place(name), floats)
+    def column(self, name: str, mark: str = "") -> Column:
+        """Dates as an array; numbers too, if they are plain with the decimal `mark`; all else as cells."""
+        numbers = self.numbers(name, mark) if mark else None
+        return self._column(self._place(name)) if numbers is None else numbers
 
     def count_empty(self, rows: np.ndarray) -> int:
         """How many of these rows have nothing in any column."""
@@ -72,7 +75,11 @@ class Table(ABC):
         """A few of a column's cells, as they are."""
 
     @abstractmethod
-    def _column(self, place: int, floats: bool) -> Column: ...
+    def numbers(self, name: str, mark: str) -> np.ndarray | None:
+        """The column as floats, if it holds numbers or spells them plainly. Durations are seconds."""
+
+    @abstractmethod
+    def _column(self, place: int) -> Column: ...
 
 
 class PolarsTable(Table):
@@ -94,20 +101,37 @@ class PolarsTable(Table):
         """Without its name, since polars takes one such as ^a.*$ for a pattern."""
         return self.frame.to_series(place).alias("")
 
-    def _column(self, place: int, floats: bool) -> Column:
+    def _simple(self, place: int) -> Any:
+        """Durations as seconds, and lists and objects as text."""
         import polars as pl
 
         series = self._series(place)
+        if (dtype := series.dtype) == pl.Duration:
+            return series.dt.total_microseconds() / 1e6
+        if dtype.is_nested() or isinstance(dtype, pl.Object | pl.Binary):
+            return pl.Series([None if cell is None else str(cell) for cell in series.to_list()])
+        return series
+
+    def numbers(self, name: str, mark: str) -> np.ndarray | None:
+        import polars as pl
+
+        series = self._simple(self._place(name))
+        if series.dtype == pl.String:
+            return plain_floats(series, mark)
+        return series.cast(pl.Float64).to_numpy() if series.dtype.is_numeric() else None
+
+    def _column(self, place: int) -> Column:
+        import polars as pl
+
+        series = self._simple(place)
         if series.dtype in (pl.Date, pl.Datetime):
             return _in_microseconds(series.to_numpy())
-        if series.dtype == pl.Duration:
-            series = series.dt.total_microseconds() / 1e6
-        if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
-            series = pl.Series([None if cell is None else str(cell) for cell in series.to_list()])
-        if floats and series.dtype.is_numeric():
-            return series.cast(pl.Float64).to_numpy()
-        if floats and series.dtype == pl.String and (numbers := plain_floats(series)) is not None:
-            return numbers
+        if (
+            series.dtype == pl.String and len(series) <= _HEAD_ROWS
+        ):  # Less than polars takes to plan its work.
+            places: dict[str | None, int] = {}
+            codes = [places.setdefault(cell, len(places)) for cell in series.to_list()]
+            return Cells(list(places), np.array(codes, dtype=np.int32))
         values = series.unique().drop_nulls()
         if series.dtype == pl.String:
             codes = series.cast(pl.Enum(values)).to_physical().cast(pl.Int32)
@@ -135,16 +159,21 @@ class PandasTable(Table):
     def sample(self, name: str, rows: np.ndarray) -> list[Any]:
         return self.frame.iloc[rows, self._place(name)].tolist()
 
-    def _column(self, place: int, floats: bool) -> Column:
+    def _simple(self, place: int) -> Any:
         series = self.frame.iloc[:, place]
+        return series.dt.total_seconds() if series.dtype.kind == "m" else series
+
+    def numbers(self, name: str, mark: str) -> np.ndarray | None:
+        if self._types[place := self._place(name)].kind not in "iufm":
+            return None
+        return self._simple(place).to_numpy(np.float64, na_value=np.nan)
+
+    def _column(self, place: int) -> Column:
+        series = self._simple(place)
         if series.dtype.kind == "M":
             return _in_microseconds(
                 series.to_numpy(f"datetime64[{series.dt.unit}]", na_value=np.datetime64("NaT", "s"))
             )
-        if series.dtype.kind == "m":
-            series = series.dt.total_seconds()
-        if floats and series.dtype.kind in "iuf":
-            return series.to_numpy(np.float64, na_value=np.nan)
         try:
             codes, values = series.factorize()
         except TypeError:  # Lists and dicts have no hash.
@@ -162,10 +191,14 @@ def _in_microseconds(dates: np.ndarray) -> np.ndarray:
     return np.where(fits, dates, np.array("NaT", dates.dtype)).astype("datetime64[us]")
 
 
-def plain_floats(text: Any) -> np.ndarray | None:
+def plain_floats(text: Any, mark: str = ".") -> np.ndarray | None:
     text = text.alias("")  # A name could be taken for a pattern.
     # The head goes first, to turn most columns of words away early.
     for part in (text.head(_HEAD_ROWS), text) if len(text) > _HEAD_ROWS else (text,):
+        if mark == ",":
+            if part.str.contains(".", literal=True).any():
+                return None
+            part = part.str.replace(",", ".", literal=True)
         numbers = part.cast(float, strict=False)
         if numbers.null_count() > part.null_count():
             part = part.str.strip_chars()

@@ -35,7 +35,7 @@ def with_copies_tied(
     def hashed(index: int, stored: tuple) -> tuple[np.ndarray, ...]:
         part = chosen(index, stored)
         table: Any = part.compact().source
-        inputs = reduce(mixed, (_bits(table.column(name, floats=True)) for name in names))
+        inputs = reduce(mixed, (_bits(table.column(name, ".")) for name in names))
         chances = draws(inputs, SAMPLE_SEED)
         drawn = np.flatnonzero(chances < share)
         numbers = (draws(mixed(inputs, _bits(part.y)), 0) * 2.0**53).astype(np.int64)

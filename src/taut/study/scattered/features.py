@@ -137,7 +137,7 @@ def learn_scattered_features(
     # Where each feature is a column as it was stored, nothing need be written again, nor measured.
     encoders = sampled.encoding.encoders if sampled.encoding else ()
     plain = all(
-        isinstance(e, Number) and len(e.names) == 1 and e.takes_floats and not e.missing for e in encoders
+        isinstance(e, Number) and len(e.names) == 1 and e.mark == "." and not e.missing for e in encoders
     )
     parts, scaled = _as_rows(train, sampled.blank(), folds.blocks, plain)
     known: dict[str, Any] = {"scaled": scaled() if encoders and not plain else sampled.scaled}
