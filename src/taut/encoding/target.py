@@ -1,18 +1,20 @@
 """Reading the true values from a table."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from taut.encoding.cells import Column, Tally, as_cells, level_key, level_keys, spelling
+from taut.encoding.cells import Cells, Column, Tally, as_cells, level_key, level_keys, spelling
 from taut.encoding.measures import Number
 from taut.encoding.table import Fetch
 from taut.errors import DataError
 
 # In an array of text, every row takes the room of the longest.
 _LONGEST_LABEL = 1000
+_BOUND = re.compile(r"^\s*[<>≤≥]\W*\d|\d ?\+\s*$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +29,13 @@ class Target:
         """The rows that have a value, and their values. A label is spelt as in `classes`, if it is there."""
         if self.number is None:
             return self._labels(fetch(self.column, ""), classes)
-        y = self.number.read(fetch(self.column, self.number.mark), tally)
+        column = fetch(self.column, self.number.mark)
+        if bounds := [text for text in bounds_in(column) if text not in self.number.missing]:
+            raise DataError(
+                f"The target {self.column!r} holds bounds such as {bounds[0]!r}, and leaving their rows out "
+                f"would bias the model. Write numbers in their place, or give --missing {bounds[0]!r}."
+            )
+        y = self.number.read(column, tally)
         rows = np.flatnonzero(~np.isnan(y))
         return rows, y[rows]
 
@@ -45,3 +53,9 @@ class Target:
                 f"{_LONGEST_LABEL:,}. Shorten it, or look for a quotation mark that is out of place."
             )
         return rows, np.array(labels)[cells.codes]
+
+
+def bounds_in(column: Column) -> list[str]:
+    """Values such as <0.5 and 100+, which are no gaps: they stand for the smallest and the largest."""
+    cells = column.values if isinstance(column, Cells) else ()
+    return sorted(spelling(cell) for cell in cells if isinstance(cell, str) and _BOUND.search(cell))

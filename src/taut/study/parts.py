@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from taut.study.trial import Trial, nest
 from taut.tables import Reading, Table
 from taut.tables.copies import Frequent, find_copies
 from taut.tables.remembered import Remembered
-from taut.tables.roles import is_called_id
+from taut.tables.roles import is_called_id, is_identifier
 
 if TYPE_CHECKING:
     from taut.study.selection import Candidate, Search
@@ -74,7 +75,8 @@ class Parts:
         """A copy of a training row would flatter the test, and in a fold would favour too small an alpha."""
         examples = self.everything
         names = self._compared(examples)
-        if names and (found := find_copies(examples.source, examples.rows, examples.y, names)):
+        identifies = partial(self._identifies, examples.source, len(examples.source))
+        if names and (found := find_copies(examples.source, examples.rows, examples.y, names, 0, identifies)):
             copies, frequent = found
             if count := np.count_nonzero(copies != np.arange(len(copies))):
                 self.everything, self.frequent = replace(examples, layout=Layout(copies=copies)), frequent
@@ -87,6 +89,9 @@ class Parts:
             return []
         unused = examples.reserved + [table.find(n) for n, role in self.roles.items() if role == "ignored"]
         return [name for name in table.names if name not in unused and not is_called_id(name, table)]
+
+    def _identifies(self, sample: Table, n_rows: int, name: str) -> bool:
+        return is_identifier(name, sample, n_rows, self.reading, self.roles)
 
     def _note_copies(self, count: int, about: str = "") -> None:
         if count:

@@ -1,6 +1,6 @@
 """Rows that were entered more than once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,23 +56,32 @@ class Frequent(NamedTuple):
 
 
 def find_copies(
-    table: Table, rows: np.ndarray, y: np.ndarray, names: Sequence[str], left_out: float = 0
+    table: Table,
+    rows: np.ndarray,
+    y: np.ndarray,
+    names: Sequence[str],
+    left_out: float = 0,
+    identifies: Callable[[str], bool] = lambda name: False,
 ) -> tuple[np.ndarray, Frequent] | None:
     """For each of `rows`, the place of the first that has the same target and agrees in `names`.
 
     None if they may agree by chance: new rows would then repeat old ones too. Usual rows keep their own.
     `left_out` counts the copies of frequent rows that a sample is without.
+    A column that would part the last copies does not count if it `identifies` rows.
     """
     if len(rows) < _FEWEST_ROWS:
         return None
     numbers = np.arange(len(rows))
     tied, kinds = np.arange(len(rows)), np.zeros(len(rows), dtype=np.int64)
     part, places = table, rows
-    for name in names:
+    for name in list(names):
         codes = _codes(part, name, places)
-        _, kinds, sizes = np.unique(kinds * (codes.max() + 1) + codes, False, True, True)
-        still = sizes[kinds] > 1
-        tied, kinds, places = tied[still], kinds[still], places[still]
+        _, finer, sizes = np.unique(kinds * (codes.max() + 1) + codes, False, True, True)
+        if sizes.max() == 1 and identifies(name):
+            names = [other for other in names if other != name]
+            continue
+        still = sizes[finer] > 1
+        tied, kinds, places = tied[still], finer[still], places[still]
         if not len(tied):
             return numbers, Frequent.among(numbers, y, len(rows))
         if len(tied) < len(part) / 2:  # Further columns are read only where they can still matter.

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taut.encoding import Category, Cells, Column, Date, Encoder, Encoding, Number, Tally, Text
+from taut.encoding import Category, Cells, Column, Date, Encoder, Encoding, Number, PartTally, Tally, Text
 from taut.encoding.cells import as_cells, spelling
 from taut.encoding.measures import YEAR
 from taut.encoding.parsing import parse_date
 from taut.errors import DataError, UsageError
-from taut.tables.census import Census, Extent, census_of, count_levels
+from taut.tables.census import Census, Extent, census_of, count_levels, rows_by_value
 from taut.tables.options import Reading
 from taut.tables.styles import Styles, stand_ins
 from taut.tables.table import Table
 
 ROLES = ("number", "category", "date", "text", "ignored")
 MAX_WORDS = 100_000
+_JUDGED_ROWS = 5000
 _IDENTIFIER = "an identifier"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(id[\W_]|(index|idx|rownames|unnamed: 0)$))|[a-z]I[dD]$")
 # Weaker than an id: a Reynolds number measures something.
@@ -75,18 +76,37 @@ def draft_encoders(
 ) -> Iterator[Draft]:
     if unknown := set(roles.values()) - set(ROLES):
         raise UsageError(f"There is no role {unknown.pop()!r}. Choose from {', '.join(ROLES)}.")
-    table, rows = styles.table, styles.rows
+    table = styles.table
     roles = {table.find(name): role for name, role in roles.items()}
     names = [name for name in table.names if name not in reserved]
     for name in names:
-        role = roles.get(name) or ("category" if table.is_categorical(name) else None)
-        if role == "ignored":
-            yield Draft(name, "on request", np.empty(0))
-            continue
-        column = styles.column(name) if role in (None, "number") else table.column(name)[rows]
-        if role is None and (_is_compact_date(column) or _is_serial_date(name, column)):
-            role, column = "date", table.column(name)[rows]
-        yield Draft(name, *_choose(name, column, role, styles, len(names) == 1, tally), role is not None)
+        yield _draft(name, roles.get(name), styles, len(names) == 1, tally)
+
+
+def _draft(name: str, role: str | None, styles: Styles, alone: bool, tally: Tally) -> Draft:
+    table, rows = styles.table, styles.rows
+    role = role or ("category" if table.is_categorical(name) else None)
+    if role == "ignored":
+        return Draft(name, "on request", np.empty(0))
+    column = styles.column(name) if role in (None, "number") else table.column(name)[rows]
+    if role is None and (_is_compact_date(column) or _is_serial_date(name, column)):
+        role, column = "date", table.column(name)[rows]
+    return Draft(name, *_choose(name, column, role, styles, alone, tally), role is not None)
+
+
+def is_identifier(name: str, table: Table, n_rows: int, reading: Reading, roles: Mapping[str, str]) -> bool:
+    """Whether the column would be ignored as one. The table may be a sample of `n_rows`."""
+    if name in map(table.find, roles):
+        return False
+    sample = table.take(np.arange(0, len(table), len(table) // _JUDGED_ROWS + 1))
+    styles = Styles(sample, np.arange(len(sample)), reading, n_rows / len(sample))
+    try:
+        _, choice, column, forced = _draft(name, None, styles, False, PartTally())
+    except DataError:  # It is for the training rows to raise.
+        return False
+    if isinstance(choice, Category):
+        choice = _category(name, Census(rows_by_value(as_cells(column)), len(column)), styles.missing, forced)
+    return choice == _IDENTIFIER
 
 
 def settle_encoders(
@@ -167,7 +187,7 @@ def is_called_id(name: str, table: Table) -> bool:
 
 
 def _identifies(name: str, x: np.ndarray, styles: Styles, alone: bool) -> bool:
-    """Whether numbers name rows: whole and distinct, and called an id, counting, or like serial numbers."""
+    """Whether numbers name rows: whole and distinct, and called an id or counting."""
     head = x[:2000]
     if len(x) < 2 or (head % 1).any() or len(np.unique(head)) < len(head) / 2:
         return False
@@ -179,9 +199,7 @@ def _identifies(name: str, x: np.ndarray, styles: Styles, alone: bool) -> bool:
     # Years, and settings in round steps such as 10, 20, 50, rise through a file too.
     if not _SERIAL_NAME.search(name) and (1700 < x.min() <= x.max() <= 2100 or not (x % 5).any()):
         return False
-    same_length = len(str(int(x.min()))) == len(str(int(x.max())))
-    serial = (same_length and x.min() >= 1e7) or _counts_on(x)
-    serial = serial or (distinct == 1 and bool(_SERIAL_NAME.search(name)))
+    serial = _counts_on(x) or (distinct == 1 and bool(_SERIAL_NAME.search(name)))
     return np.ptp(x) < 1.5 * len(styles.table) * styles.thinning or (serial and len(x) >= 20)
 
 

@@ -39,7 +39,7 @@ class Styles:
         if commas and (numbers := table.numbers(name, ",")) is not None:
             self._with_commas.add(name)
         elif (numbers := table.numbers(name, ".")) is None or (
-            written and self._may_group_thousands(numbers)
+            written and self._may_group_thousands(name, numbers)
         ):
             return table.column(name)[self.rows]
         return numbers[self.rows]
@@ -96,6 +96,10 @@ class Styles:
         order = self.reading.date_order
         if order is None and read["dmy"] != read["mdy"]:
             order = max(read, key=lambda order: len(read[order]))
+        elif order is None and read["dmy"] and len(self.rows) < len(self.table):
+            # How a file spells its dates says nothing of the target, so any row may settle it.
+            whole = Styles(self.table, np.arange(len(self.table)), self.reading)
+            return whole.date(name, self.table.column(name), forced=True)
         elif order is None and read["dmy"]:
             raise DataError(
                 f"In column {name!r}, {min(read['dmy'])!r} could have the day or the month first. "
@@ -130,28 +134,35 @@ class Styles:
         counts, written = cells.counts(), Counter[str]()
         commonest = [order[place] for place in np.argsort(-counts[order], kind="stable")[:_MOST_MARKERS]]
         for i in dict.fromkeys(order[:: len(order) // _JUDGED_VALUES + 1] + commonest):
-            text = spelling(cells.values[i])
+            text = str(cells.values[i]).strip()
+            text = text if text.endswith(".000") else spelling(cells.values[i])  # It may mean thousands.
             if text.casefold() not in GAPS and text not in self.missing:
                 written[text] += int(counts[i])
         self._last = cells, written
         return written
 
-    def _may_group_thousands(self, values: Any) -> bool:
+    def _may_group_thousands(self, name: str, values: Any) -> bool:
         """Whether plain floats could be of the form 1.234, which a decimal comma reads as a thousand."""
         if self.reading.decimal:
             return self.reading.decimal == ","
         if self._file_decimal == ".":
             return False
         values = values[self.rows][np.isfinite(values[self.rows])]
-        return np.array_equal(values, values.round(3)) and (bool(self._file_decimal) or (values % 1).any())
+        if not np.array_equal(values, values.round(3)):
+            return False
+        return bool(self._file_decimal or (values % 1).any()) or any("." in t for t in self._some(name))
+
+    def _some(self, name: str) -> list[str]:
+        cells = self.table.sample(name, self.rows[:: len(self.rows) // 100 + 1])
+        return [str(cell).strip() for cell in cells]
 
     @cached_property
     def _file_decimal(self) -> str | None:
         """The mark that the table's unambiguous numbers use, or else the one usual in its format."""
         votes = Counter[str]()
         for name in filter(self.table.holds_text, self.table.names[:50]):
-            for cell in self.table.sample(name, self.rows[:: len(self.rows) // 100 + 1]):
-                marks = [mark for mark in ".," if not isnan(parse_number(str(cell).strip(), mark)[0])]
+            for text in self._some(name):
+                marks = [mark for mark in ".," if not isnan(parse_number(text, mark)[0])]
                 votes.update(marks if len(marks) == 1 else [])
         return max(votes, key=votes.__getitem__, default=self.table.decimal)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from taut.encoding import Cells, Number, Tally, Target
 from taut.encoding.cells import as_cells, level_key, spelling
+from taut.encoding.target import bounds_in
 from taut.errors import DataError
 from taut.tables.census import count_levels, rows_by_value
 from taut.tables.options import Reading
@@ -26,7 +27,9 @@ def learn_target(
             f"The target {name!r} holds dates. Turn them into numbers, such as days since a start."
         )
     number = styles.number(name, column, forced=task == "regression")
-    if number and (task == "regression" or not _has_worded_class(number, column)):
+    if number and (task == "regression" or not _has_worded_class(number, column, task)):
+        guessed = set(bounds_in(column)).difference(styles.missing)
+        number = replace(number, missing=tuple(text for text in number.missing if text not in guessed))
         rows, y = Target(column=name, number=number).read(lambda *_: column, (), tally)
         target = Target(column=name, number=number)
         notes += styles.notes_on(number)
@@ -79,8 +82,10 @@ def infer_task(values: np.ndarray, counts: np.ndarray, most_classes: int) -> str
     return "classification" if len(values) == 2 or (numbered and even) else "regression"
 
 
-def _has_worded_class(number: Number, column: Cells | np.ndarray) -> bool:
+def _has_worded_class(number: Number, column: Cells | np.ndarray, task: str | None) -> bool:
     """Whether the column is a few labels such as 1, 2 and "3+", where no class must be lost as a stray."""
+    if task == "classification" and bounds_in(column):
+        return True
     few = isinstance(column, Cells) and len(column.values) <= _FEW_LABELS
     return few and any(number.value(cell) is None for cell in as_cells(column).values)
 

@@ -1,6 +1,6 @@
 """Keeping a row and its copies together, wherever they are: a hash of what they hold is their number."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -14,6 +14,7 @@ from taut.evaluation.leaks import digests, mixed
 from taut.partitions.draws import draws
 from taut.study.examples import Examples
 from taut.study.scattered.examples import SAMPLE_SEED, ScatteredExamples, gathered
+from taut.tables import Table
 from taut.tables.copies import Frequent, find_copies
 from taut.tables.scattered import sample_size
 from taut.tables.sources import joined
@@ -22,7 +23,7 @@ _PLAIN_ROWS = 1 << 16
 
 
 def with_copies_tied(
-    examples: ScatteredExamples, names: Sequence[str]
+    examples: ScatteredExamples, names: Sequence[str], identifies: Callable[[Table, int, str], bool]
 ) -> tuple[ScatteredExamples, Frequent | None, int]:
     """With an estimate of the number of copies. Nothing is tied if rows may agree in `names` by chance.
 
@@ -68,6 +69,11 @@ def with_copies_tied(
     sample: Any = joined([part.source for part in parts], "the data")
     others, oversampled = 1 - frequent.shares.sum(), frequent.shares[~frequent.usual].sum()
     found = find_copies(sample, np.arange(len(y)), y, names, len(y) * oversampled / max(others, 1e-9))
+    if found and len(np.unique(found[0])) == len(y) > 0 and not len(frequent.numbers):
+        # An identifier would have kept copies apart, and out of one sample.
+        inputs = [name for name in names if not identifies(sample, examples.n_rows, name)]
+        if 0 < len(inputs) < len(names):
+            return with_copies_tied(examples, inputs, lambda *_: False)
     if found is None:
         return examples, None, 0
     blank = replace(examples.blank, layout=Layout(copies=np.empty(0, np.int64)))

@@ -109,7 +109,7 @@ class ScatteredParts(Parts):
             classifies=self.classes is not None,
         )
         if names := self._compared(self.everything.blank):
-            self.everything, self.frequent, count = with_copies_tied(self.everything, names)
+            self.everything, self.frequent, count = with_copies_tied(self.everything, names, self._identifies)
             self._note_copies(count, "about ")
         return task
 
