@@ -83,3 +83,27 @@ def test_prices_that_are_all_round_thousands(rng, saved):
         taut.fit(path, "price")
     for decimal, slope in {",": 3000, ".": 3}.items():
         assert taut.fit(path, "price", alpha=0, decimal=decimal).model.coef[0, 0] == pytest.approx(slope)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), ("sold", "kept")])
+@pytest.mark.parametrize("lines", ["Source: a survey", ",,\nPrepared by the office\n*Data: provisional,,"])
+def test_a_remark_below_the_table_is_no_class(labels, lines, rng, saved):
+    path = saved({"y": rng.choice(labels, N), "a": rng.normal(size=N), "b": rng.normal(size=N)})
+    plain = taut.fit(path, "y", alpha=0.1)
+    path.write_text(path.read_text() + lines)
+    study = taut.fit(path, "y", alpha=0.1)
+    assert set(study.model.classes) == set(labels) and np.array_equal(study.model.coef, plain.model.coef)
+
+
+@pytest.mark.parametrize("last", ["West", "2024-01-31", "17"])
+def test_a_last_row_with_one_value_is_still_predicted(last, rng, saved):
+    table = {"region": rng.choice(["North", "South"], N), "a": rng.normal(size=N), "y": rng.normal(size=N)}
+    model = taut.fit(path := saved(table), "y", alpha=0.1).model
+    path.write_text(f"{path.read_text()}{last},,\n")
+    with pytest.warns(UserWarning):
+        assert len(model.predict(path)) == N + 1
+
+
+def test_dates_cannot_be_given_the_role_of_numbers(orders):
+    with pytest.raises(taut.DataError, match="holds dates"):
+        taut.fit(orders, "price", roles={"day": "number"})

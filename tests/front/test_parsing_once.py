@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import taut
-from taut.encoding import Number
+from taut.encoding import Date, Number, PartTally
 from taut.encoding.parsing import parse_date
 from taut.study import parts
 from taut.tables.table import PolarsTable
@@ -96,3 +96,21 @@ def test_times_of_day_agree_with_strptime(moment, clock, half_hours):
 )
 def test_impossible_times(clock):
     assert isnan(parse_date(f"01.02.2020 {clock}", "dmy"))
+
+
+@quick
+@given(
+    st.lists(st.datetimes(dt.datetime(1000, 1, 1)), min_size=1, max_size=5),
+    st.sampled_from(["T", " "]),
+    st.sampled_from(["", "Z"]),
+    st.sampled_from(
+        [None, "", "NA", "24-01-02 03:04:05", "2024-02-30 00:00:00", "2024-01-02 03:04:05+02:00"]
+    ),
+)
+def test_timestamps_in_bulk_are_those_read_one_by_one(moments, between, zone, odd):
+    table = PolarsTable(pl.DataFrame({"at": [m.isoformat(between) + zone for m in moments] + [odd]}))
+    date = Date(column="at", order="dmy")
+    column = table.column("at", date.mark)
+    assert isinstance(column, np.ndarray) == (odd in (None, "", "NA"))
+    expected = date.read(table.column("at"), PartTally())
+    assert date.read(column, PartTally()) == pytest.approx(expected, rel=1e-15, nan_ok=True)

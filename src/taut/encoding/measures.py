@@ -16,6 +16,8 @@ from taut.encoding.parsing import DAY, parse_date, parse_number
 from taut.errors import DataError
 
 YEAR = 365.2425
+# The `mark` of dates.
+STAMPS = "T"
 _SERIAL_OF_1970, _LAST_SERIAL = 25_569, 100_000
 _NATIVE_NUMBERS = (float, int, np.integer, np.floating, np.bool_, Decimal)
 _NEW_GAP = "no value, so the training mean was used"
@@ -42,9 +44,9 @@ class Measure(ABC):
         """One for each of `terms`."""
 
     @property
+    @abstractmethod
     def mark(self) -> str:
-        """The decimal mark with which text that looks like a plain number means just that, if any."""
-        return ""
+        """Which plain text a table may parse in bulk: numbers with this decimal mark, or `STAMPS`."""
 
     @abstractmethod
     def terms(self, x: Any) -> list[Any]:
@@ -200,6 +202,10 @@ class Date(Measure):
         weekdays = [f"is a {day}" for day in _WEEKDAYS] * ("week" in self.seasons)
         parts = ["trend (years)", *waves, *weekdays, *["is missing"] * self.gaps]
         return [f"{self.column} {part}" for part in parts]
+
+    @property
+    def mark(self) -> str:
+        return STAMPS
 
     @cached_property
     def _waves(self) -> list[tuple[str, int, float]]:

@@ -14,7 +14,7 @@ from taut.encoding.measures import Date, Measure, Number
 
 Encoder: TypeAlias = Number | Date | Category | Text
 ENCODERS: dict[str, type[Encoder]] = {kind.role: kind for kind in (Number, Date, Category, Text)}
-# Gives a column by name; a decimal mark asks for an array where the text is all plain numbers.
+# Gives a column by name; an encoder's `mark` asks for an array where the text is all plain.
 Fetch: TypeAlias = Callable[[str, str], Column]
 
 

@@ -25,6 +25,9 @@ def find_giveaways(
     y = np.unique(y[rows], return_inverse=True)[1] if classifies else y[rows]
     if len(y) < _FEWEST_ROWS or y.min() == y.max():
         return []
+    # Ties are shuffled, or a file sorted by its target would make every coarse column look telling.
+    shuffle = np.random.default_rng(0).permutation(len(y))
+    rows, y = rows[shuffle], y[shuffle]
     return [
         f"Column {name!r} alone gives the target away. If it is not known when predicting, --drop it."
         for name, column in columns.items()
@@ -35,9 +38,7 @@ def find_giveaways(
 def _determines(column: Column, y: np.ndarray, classifies: bool) -> bool:
     """Whether rows that are neighbours by the column have nearly the same target."""
     x = column.codes if isinstance(column, Cells) else column
-    # Ties are shuffled, or a file sorted by its target would make every coarse column look telling.
-    shuffle = np.random.default_rng(0).permutation(len(x))
-    order = shuffle[np.argsort(x[shuffle], kind="stable")]
+    order = np.argsort(x, kind="stable")
     x, y = x[order], y[order]
     neighbours = x[1:] == x[:-1] if isinstance(column, Cells) else np.ones(len(x) - 1, dtype=bool)
     if neighbours.sum() < len(y) / 2:

@@ -11,7 +11,7 @@ from taut.encoding.cells import too_many_unreadable
 from taut.errors import DataError, UsageError
 from taut.model import Model
 from taut.tables import Reading, Table, read_batches
-from taut.tables.batches import BATCH_BYTES
+from taut.tables.batches import batch_bytes
 from taut.tables.budget import budget_of
 from taut.tables.table import unique_names
 
@@ -37,7 +37,11 @@ def prediction_frames(
         results: Iterator[Any] = map(
             predicted,
             read_batches(
-                data, reading, expected, min(BATCH_BYTES, budget // 16), lambda rows: spool().put(rows)
+                data,
+                reading,
+                expected,
+                min(batch_bytes(len(expected)), budget // 16),
+                lambda rows: spool().put(rows),
             ),
         )
     else:

@@ -9,6 +9,11 @@ _HEAD_CHARS, _HEAD_LINES = 6000, 400
 LONGEST_CELL = 1 << 23
 
 
+def batch_bytes(n_columns: int) -> int:
+    """Each column of a batch costs some calls, so a wide table needs larger ones to have rows enough."""
+    return min(max(BATCH_BYTES, n_columns << 15), 16 * BATCH_BYTES)
+
+
 class Passage(NamedTuple):
     """Whole lines: the `length` characters from where the stream's `tell` gave `start`."""
 

@@ -12,7 +12,7 @@ from taut.tables.styles import is_number
 from taut.tables.subtotals import may_be_subtotals
 from taut.tables.sums import FEWEST_ADDENDS, JUDGED_COLUMNS, TOTAL_WORDS, addends, numbers
 
-_MOST_ROWS, _NEAREST_ROWS = 12, 50
+_MOST_ROWS, _NEAREST_ROWS, _FEWEST_ROWS = 12, 50, 10
 _TOTAL = re.compile(rf"(?i)((grand|sub)[ -]?)?({TOTAL_WORDS})\W*")
 _STATISTIC = re.compile(
     r"(?i)(average|avg|mean|median|min(imum)?|max(imum)?|count|std\.? ?dev"
@@ -39,7 +39,19 @@ def find_footer(frame: Any, whole: bool) -> tuple[int, list[int]]:
             start, plain = at, plain or row.stands_apart()
         elif sum(map(bool, row.cells)) > 1 or any(map(is_number, row.cells)):
             break
-    return (start, []) if plain else (len(frame), called)
+    return (start, []) if plain else (_above_remarks(frame), called)
+
+
+def _above_remarks(frame: Any) -> int:
+    """Where the table ends, if only lines such as "Source: a survey" follow it."""
+    end = len(frame)
+    for at in reversed(range(max(_FEWEST_ROWS, end - _MOST_ROWS), end)):
+        row = _Row.of(frame, at)
+        if row.is_remark():
+            end = at
+        elif any(row.cells):
+            break
+    return end
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,13 @@ class _Row:
     @property
     def is_called_total(self) -> bool:
         return bool(_TOTAL.fullmatch(self.label))
+
+    def is_remark(self) -> bool:
+        """Whether new words lead an otherwise empty row of several columns, and are unlike a value."""
+        alone = len(self.cells) > 2 and self.label and not any(self.cells[1:])
+        if not alone or self.is_called_total or self.label[0].isdigit():
+            return False
+        return ": " in self.label or self.stands_apart()
 
     def stands_apart(self) -> bool:
         """Whether the label follows a blank row, or is in a column of numbers or dates."""

@@ -152,7 +152,10 @@ def _choose(
         if not forced and _identifies(name, x[~np.isnan(x)], styles, alone):
             return _IDENTIFIER, x
         if forced or not _ID_NAME.search(name) or (x % 1 > 0).any():
-            return replace(number, codes=stand_ins(x, styles.reading.not_missing)), x
+            codes = stand_ins(x, styles.reading.not_missing)
+            return replace(number, codes=codes) if codes else number, x
+    elif role == "number":
+        raise DataError(f"Column {name!r} holds dates, not numbers. Give --role {name + '=date'!r}.")
     elif role in (None, "date") and (date := styles.date(name, column, forced)):
         x = date.read(column, tally)
         return replace(date, seasons=_seasons(x[~np.isnan(x)])), x

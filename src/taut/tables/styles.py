@@ -12,6 +12,7 @@ import numpy as np
 
 from taut.encoding import Cells, Column, Date, Number
 from taut.encoding.cells import GAPS, listed, spelling
+from taut.encoding.measures import STAMPS
 from taut.encoding.parsing import SHORT_MONTH, parse_date, parse_number
 from taut.errors import DataError
 from taut.tables.options import Reading
@@ -41,7 +42,7 @@ class Styles:
         elif (numbers := table.numbers(name, ".")) is None or (
             written and self._may_group_thousands(name, numbers)
         ):
-            return table.column(name)[self.rows]
+            return table.column(name, STAMPS)[self.rows]
         return numbers[self.rows]
 
     def number(self, name: str, column: Column, forced: bool = False) -> Number | None:

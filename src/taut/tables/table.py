@@ -1,5 +1,6 @@
 """One view of a dataframe, whichever library holds it: names, and columns as encoders want them."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
@@ -11,11 +12,13 @@ import numpy as np
 
 from taut.encoding import Cells, Column
 from taut.encoding.cells import find_column, spelling
+from taut.encoding.measures import STAMPS
 from taut.errors import DataError
 from taut.tables.options import MAX_COLUMNS
 
 # Postcodes and the like, which a float would corrupt.
 PADDED_CODE = r"^0\d\d+$"
+_STAMP = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z?)")
 _HEAD_ROWS = 1000
 _COMMON_GAPS = ["", "NA", "?", "N/A", "n/a", "NULL", "null"]
 
@@ -44,9 +47,13 @@ class Table(ABC):
         return find_column(name, self.names)
 
     def column(self, name: str, mark: str = "") -> Column:
-        """Dates as an array; numbers too, if they are plain with the decimal `mark`; all else as cells."""
-        numbers = self.numbers(name, mark) if mark else None
-        return self._column(self._place(name)) if numbers is None else numbers
+        """Dates as an array; numbers or `STAMPS` too, if they are plain by the `mark`; all else as cells."""
+        plain = self.stamps(name) if mark == STAMPS else self.numbers(name, mark) if mark else None
+        return self._column(self._place(name)) if plain is None else plain
+
+    def stamps(self, name: str) -> np.ndarray | None:
+        """Text that is all ISO timestamps of one form, if this kind of table can read that in bulk."""
+        return None
 
     def count_empty(self, rows: np.ndarray) -> int:
         """How many of these rows have nothing in any column."""
@@ -119,6 +126,19 @@ class PolarsTable(Table):
         if series.dtype == pl.String:
             return plain_floats(series, mark)
         return series.cast(pl.Float64).to_numpy() if series.dtype.is_numeric() else None
+
+    def stamps(self, name: str) -> np.ndarray | None:
+        import polars as pl
+
+        text = self._series(self._place(name))
+        if text.dtype != pl.String or not (found := _STAMP.fullmatch(text.first(ignore_nulls=True) or "")):
+            return None
+        stamps = text.str.to_datetime(
+            f"%Y-%m-%d{found[1]}%H:%M:%S%.f{found[2]}", time_unit="us", strict=False, cache=False
+        )
+        # polars would also take a year of two digits, and put it in the first century.
+        unread = text.filter(stamps.is_null() | (stamps.dt.year() < 1000)).drop_nulls()
+        return stamps.to_numpy() if unread.is_in(_COMMON_GAPS).all() else None
 
     def _column(self, place: int) -> Column:
         import polars as pl

@@ -26,7 +26,7 @@ def without_totals(frame: Any, notes: list[str], first: bool = True, last: bool 
         )
     if count := sum(any(map(spelling, row)) for row in footer.rows()):
         notes.append(
-            "The last row is a total, and was left out."
+            "The last row is a total or a note, and was left out."
             if count == 1
             else f"The last {count} rows are totals or notes, and were left out."
         )
