@@ -78,6 +78,14 @@ class Encoding:
     def matrix(self, fetch: Fetch, n_rows: int, tally: Tally) -> tuple[Any, np.ndarray]:
         """The features (CSR if there are categories or text), and which of them deserve standardising."""
         scaled = np.zeros(len(self.names), dtype=bool)
+        measures = [(encoder, span) for encoder, span in self.spans if isinstance(encoder, Measure)]
+        if len(measures) == len(self.encoders):
+            X = np.empty((n_rows, len(scaled)), order="F")
+            for measure, span in measures:
+                x = measure.read(fetch(measure.column, measure.mark), tally)
+                for index, term in enumerate(measure.terms(x), span.start):
+                    X[:, index] = term
+            return X, ((X != 0) & (X != 1)).any(axis=0)
         # Each part: how many entries each row has, their features, their values.
         parts = []
         for encoder, span in self.spans:
@@ -87,12 +95,7 @@ class Encoding:
                 if isinstance(encoder, Measure):
                     # Scaling an indicator would under-penalise it where it is rare.
                     scaled[span.start + indices] = (values != 1).any()
-        if not all(isinstance(encoder, Measure) for encoder in self.encoders):
-            return _interleave(parts, n_rows, len(scaled)), scaled
-        X = np.zeros((n_rows, len(scaled)), order="F")
-        for present, index, values in parts:
-            X[present, index] = values
-        return X, scaled
+        return _interleave(parts, n_rows, len(scaled)), scaled
 
 
 def cell_of(row: Mapping[str, Any], name: str) -> Any:
