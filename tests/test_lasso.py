@@ -45,8 +45,8 @@ def test_an_extended_hessian_is_that_of_all_its_columns(n_rows):
     design = np.column_stack([X - matrix.shift, np.ones(n_rows)])
     whole, first = 0.5 * (design.T * weights) @ design, np.array([2, 11, 30])
     hessian = WorkingHessian(whole[np.ix_(first, first)], first).extended(problem, np.array([0, 7]))
-    assert hessian.columns.tolist() == [2, 11, 30, 0, 7]
-    np.testing.assert_allclose(hessian.gram, whole[np.ix_(hessian.columns, hessian.columns)], rtol=1e-10)
+    assert hessian.places.tolist() == [2, 11, 30, 0, 7]
+    np.testing.assert_allclose(hessian.gram, whole[np.ix_(hessian.places, hessian.places)], rtol=1e-10)
 
 
 def test_a_softmax_may_have_no_coefficient_and_no_intercept():

@@ -65,8 +65,16 @@ def test_columns_of_long_rows_are_the_same_whatever_was_asked_before():
     for count in (300, 900, 0, 900, 900, 2000, 5):
         columns = np.sort(rng.choice(8000, count, replace=False))
         storage, lines = matrix.by_columns(columns)
-        np.testing.assert_array_equal(storage.values[lines], (X - matrix.shift).T[columns])
-        np.testing.assert_array_equal(matrix.take_columns(columns).values, X[:, columns])
+        np.testing.assert_array_equal(storage.values[lines], (X - matrix.shift).T[columns].astype(np.float32))
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_columns_beyond_the_range_of_float32_are_copied_whole(scale):
+    X = np.random.default_rng(0).normal(size=(70, 8000))
+    X[:, 5] *= scale
+    with np.errstate(over="ignore"):
+        storage, lines = as_matrix(X, intercept=False).by_columns(np.arange(10))
+    np.testing.assert_array_equal(storage.values[lines], X.T[:10])
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

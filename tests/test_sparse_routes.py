@@ -67,17 +67,12 @@ def test_sweeps_of_columns_reach_the_optimum_under_a_weak_l1_penalty(loss, class
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
-def test_common_words_under_a_joint_l1_penalty(loss, intercept, monkeypatch):
+def test_common_words_under_a_joint_l1_penalty(loss, intercept):
     """They are non-zero in most classes, which then move together."""
-    from taut.solvers import coordinates
-
-    moves, move = [], coordinates.move_together
-    monkeypatch.setattr(coordinates, "move_together", lambda *arguments: moves.append(move(*arguments)))
     options = {"alpha": 2e-3, "l1_ratio": 0.9, "fit_intercept": intercept}
     estimator, X, y, weights = documents(loss, (120, 900), classes=5, **options)
     common = np.random.default_rng(1).random((120, 3)) + 0.2 * y[:, None] ** [0.5, 1, 1.2]
     assert_truly_certified(estimator, sparse.hstack([common, X], format="csr"), y, weights)
-    assert moves
 
 
 def test_a_lasso_that_nearly_interpolates():

@@ -7,6 +7,7 @@ import numpy as np
 
 from taut.matrix.base import Block, Matrix, StoredBlock, read_only, relative, suit_singles
 from taut.matrix.caching import cached_property
+from taut.matrix.columns import DenseCopies, within_singles
 from taut.matrix.parallel import spread, stop_if_cancelled, thread_count
 
 # Up to this number of columns our own Gram kernel beats BLAS.
@@ -91,7 +92,6 @@ class Dense(Matrix):
     def __init__(self, values: np.ndarray, shift: np.ndarray, intercept: bool) -> None:
         super().__init__(values.shape, shift, intercept, compiled=True)
         self.values = read_only(values)
-        self._kept: dict[int, np.ndarray] = {}
         self.column_major = values.flags.f_contiguous and not values.flags.c_contiguous
         self.gram_is_double = self.n_columns <= (_DOUBLE_COLUMNS if self.column_major else _DOUBLE_ROWS)
         self.tile_rows = 1024 if self.column_major else 4 * min(max(8192 // (self.n_columns + 1), 2), 16)
@@ -120,8 +120,8 @@ class Dense(Matrix):
         return Dense(np.concatenate([m.values for m in (self, *others)]), self.shift, self.intercept)
 
     def take_columns(self, columns: np.ndarray) -> Matrix:
-        if self.column_major or self._keeps(columns):
-            return Dense(self._gathered(columns).T, self.shift[columns], self.intercept)
+        if self.column_major:
+            return Dense(self.values.T[columns].T, self.shift[columns], self.intercept)
         values = np.empty((self.n_rows, len(columns)), self.values.dtype)
 
         def gather(block: Block) -> tuple:
@@ -132,34 +132,18 @@ class Dense(Matrix):
         return Dense(values, self.shift[columns], self.intercept)
 
     def by_columns(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
-        taken = self._gathered(columns).astype(np.float64, copy=False)
-        if self.shifted:
-            taken -= self.shift[columns, None]
-        return _as_rows(taken), np.arange(len(columns))
+        rows, lines = self._single_copies.including(columns)
+        if not within_singles(self._single_copies.sizes[columns]):
+            rows, lines = self._double_copies.including(columns)
+        return _as_rows(rows), lines
 
-    def _keeps(self, columns: np.ndarray) -> bool:
-        """A few entries of long rows are slow to gather, and an L1 fit asks for the same at each step."""
-        return self.n_rows < self.n_columns and 0 < 8 * len(columns) < self.n_columns
+    @cached_property
+    def _single_copies(self) -> DenseCopies:
+        return DenseCopies(self.values, self.shift, np.float32)
 
-    def _gathered(self, columns: np.ndarray) -> np.ndarray:
-        """A copy of some columns, each as a row."""
-        if self.column_major:
-            return self.values.T[columns]
-        keeps, wanted = self._keeps(columns), columns.tolist()
-        kept = self._kept if keeps else {}
-        missing = np.array([j for j in wanted if j not in kept], np.intp)
-        taken = np.empty((len(missing), self.n_rows), self.values.dtype)
-
-        def gather(block: Block) -> tuple:
-            taken[:, block.rows] = self.values[block.rows].T[missing]
-            return ()
-
-        self.reduce(gather, max(self.block_rows(), 64))
-        if not keeps:
-            return taken
-        kept = kept | dict(zip(missing.tolist(), taken, strict=True))
-        self._kept = kept if 4 * len(kept) < self.n_columns else {}
-        return np.array([kept[j] for j in wanted])
+    @cached_property
+    def _double_copies(self) -> DenseCopies:
+        return DenseCopies(self.values, self.shift, np.float64)
 
     def _scaled_band(self, columns: slice, factors: np.ndarray, single: bool) -> np.ndarray:
         band = np.empty_like(self.values[:, columns], np.float32 if single else np.float64)

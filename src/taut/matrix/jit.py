@@ -29,6 +29,8 @@ def _source_stamp() -> int:
         "matrix/accessors.py",
         "objective/losses.py",
         "objective/compiled.py",
+        "solvers/lasso_steps.py",
+        "solvers/class_steps.py",
     )
     return zlib.crc32(b"".join((package / name).read_bytes() for name in shared))
 

@@ -9,12 +9,12 @@ from scipy.sparse import coo_array, csr_array, vstack
 
 from taut.matrix.base import Block, Matrix, StoredBlock, far_centres, relative, suit_singles
 from taut.matrix.caching import cached_property
+from taut.matrix.columns import SparseCopies, within_singles
 from taut.matrix.csr import entries_of, storage_of, views_of, with_data
 from taut.matrix.parallel import spread, thread_count
 
 if TYPE_CHECKING:
     from taut.matrix.levels import Levels
-    from taut.matrix.sparse_columns import ColumnCopies
 
 # Shifting a sparse matrix copies it, so only columns that would lose many digits are shifted.
 _FAR_SPREADS = 100.0
@@ -22,7 +22,6 @@ _FAR_SPREADS = 100.0
 _PAIR_COST = 3.0
 _MOST_CROWDED = 250
 _FEW_COLUMNS = 10_000
-_SINGLE_RANGE = 1e25
 
 
 class Sparse(Matrix):
@@ -169,18 +168,12 @@ class Sparse(Matrix):
         return storage_of(self._transpose.data, self._transpose.indices, self._transpose.indptr), columns
 
     @cached_property
-    def _compact_copies(self) -> "ColumnCopies":
-        """Sweeps wait for memory, and they only steer, so float32 will do if it has the range."""
-        scales, index = self.scales[self.scales > 0.0], self.values.indptr.dtype
-        single = bool(((scales > 1 / _SINGLE_RANGE) & (scales < _SINGLE_RANGE)).all())
-        return self._copies(
-            np.float32 if single else self.values.dtype, np.uint16 if self.n_rows <= 1 << 16 else index
-        )
+    def _compact_copies(self) -> SparseCopies:
+        value = np.float32 if within_singles(self.scales[self.scales > 0.0]) else self.values.dtype
+        return self._copies(value, np.uint16 if self.n_rows <= 1 << 16 else self.values.indptr.dtype)
 
-    def _copies(self, value: Any, row: Any) -> "ColumnCopies":
-        from taut.matrix.sparse_columns import ColumnCopies
-
-        return ColumnCopies(
+    def _copies(self, value: Any, row: Any) -> SparseCopies:
+        return SparseCopies(
             self.by_rows(), self.n_columns, self._shares(), (value, row, self.values.indptr.dtype)
         )
 

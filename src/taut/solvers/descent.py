@@ -26,6 +26,7 @@ class Stepper:
 
     metric: Any = None
     step_cost = 1.0  # In passes.
+    light_steps = 0  # Those that cost little more than their pass, if others cost far more.
 
     def __init__(self, problem: Problem, point: Point, effort: Effort, rough: bool = False) -> None:
         self.problem, self.point, self.effort, self.rough = problem, point, effort, rough

@@ -1,6 +1,7 @@
 """The Hessian of the data term, from the curvature of each row."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,51 @@ def coupled_gram(
     step = BLOCK_ENTRIES // (size * width + 1) + 1
     spread(fill, [slice(first, first + step) for first in range(0, n_classes, step)])
     return hessian.reshape(1, size, size)
+
+
+def coupled_gram_on(problem: Problem, curvature: Curvature, chosen: np.ndarray, single: bool) -> np.ndarray:
+    """The part of `coupled_gram` for the `chosen` entries of θ, of which an L1 penalty leaves few.
+
+    No row is left out: classes that move together are held by so little that a sample would miss it.
+    """
+    loss, (classes, places) = problem.loss, np.nonzero(chosen)
+    spans = [slice(*ends) for ends in pairwise(classes.searchsorted(np.arange(len(chosen) + 1)))]
+    scales = np.where(problem.scales > 0.0, problem.scales, 1.0) if single else np.ones(chosen.shape[1])
+    dtype, one_sided = np.float32 if single else np.float64, isinstance(loss, WestonWatkins)
+
+    def task(part: Problem, block: Block) -> tuple:
+        derivative, diagonal = curvature(part, block)
+        left, right = loss.coupling(part.targets[:, block.rows], derivative, diagonal)  # type: ignore[attr-defined]
+        weights = part.row_weights(block) / part.unit
+        rows = np.flatnonzero((weights > 0.0) & diagonal.any(axis=0))
+        columns = (block.design(rows).T * np.sqrt(weights[rows]) / scales[:, None]).astype(dtype, order="C")
+        least = 1e-15 * single  # Subnormal products are slow.
+        left, roots = ((x * (x > least)).astype(dtype) for x in (left[:, rows], np.sqrt(diagonal[:, rows])))
+        entries = columns[places]
+        linked = np.empty_like(entries)
+        for k, span in enumerate(spans):
+            np.multiply(entries[span], left[k], out=linked[span])
+        if one_sided:
+            links = np.empty((len(places),) * 2, dtype)
+            for span, own in zip(spans, right[:, rows] > 0.0, strict=True):
+                links[span] = entries[span][:, own] @ linked[:, own].T
+        else:
+            links = linked @ linked.T
+        for k, span in enumerate(spans):
+            bent = entries[span] * roots[k]
+            links[span, span] = (bent @ bent.T) * (-0.5 if one_sided else -1.0)
+        return (links,)
+
+    (links,) = problem.reduce(task, max(BLOCK_ENTRIES // (len(places) + 16), 2048))
+    links = links + links.T if one_sided else links
+    hessian = links * (-problem.unit * scales[places])
+    hessian *= scales[places, None]
+    # Moving all of a column's classes together costs no loss, but rounding must not make that a gain.
+    for column in np.flatnonzero(chosen.all(axis=0)):
+        group = np.flatnonzero(places == column)
+        share = 1.0 if problem.free[column] else 1e-5 if single else 1e-11
+        hessian[np.ix_(group, group)] += share * hessian[group, group].mean() / len(group)
+    return hessian
 
 
 def intercept_hessian(problem: Problem, point: Point) -> np.ndarray:

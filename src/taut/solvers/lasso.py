@@ -8,6 +8,7 @@ from taut.solvers.lasso_steps import sweep_gram
 from taut.solvers.metrics import SINGLE_RCOND
 
 _ROUNDS = 30
+_SWEEPS, _BOUTS = 8, 6  # A factorisation costs about as many sweeps as their product.
 _ROUNDING = 1e-15
 # Of a singular Hessian: enough that its inverse keeps some digits as ranks are taken from it.
 _DAMPING = 1e-9
@@ -23,20 +24,30 @@ class GramLasso:
 
     def minimise(self, slope: np.ndarray, start: np.ndarray, accuracy: float) -> np.ndarray:
         hessian, l1, x, slope = self.hessian, self.l1, start.copy(), slope.copy()
-        enough = accuracy * sweep_gram(hessian, slope, x, l1, self.intercept, 1, 0.0)
-        # A factorisation costs about 25 sweeps, or 50 if it is large. High accuracy will likely need one.
-        sweeps = min(50 if accuracy > 1e-6 or len(x) > 1000 else 10, 1 + 10**9 // (len(x) ** 2 + 1))
-        for _ in range(_ROUNDS):
-            stop_if_cancelled()
-            # While the factor still fits the non-zeros, a Newton step costs no more than a few sweeps.
-            most = 1 if self._is_factored(self._used(x)) else sweeps
-            if sweep_gram(hessian, slope, x, l1, self.intercept, most, enough) <= enough:
+        gain = sweep_gram(hessian, slope, x, l1, self.intercept, 1, 0.0)
+        enough = accuracy * gain
+        for turn in range(_ROUNDS):
+            before, gain = gain, self._sweep(slope, x, gain, enough)
+            if gain <= enough or (turn > 1 and gain > 0.5 * before and self._is_factored(self._used(x))):
                 break
             self._settle_signs(slope, x)
             # From here on, rounding alone would keep the coefficients in use moving by this much.
             blur = _ROUNDING * (l1 + hessian.diagonal() * np.abs(x))
             enough = max(enough, float(np.sum(blur * blur / hessian.diagonal(), where=x != 0.0)))
         return x
+
+    def _sweep(self, slope: np.ndarray, x: np.ndarray, gain: float, enough: float) -> float:
+        """Sweep while that changes many signs or will soon gain less than `enough`. Returns the last gain."""
+        # While the factor still fits the non-zeros, a Newton step costs no more than a few sweeps.
+        count = 1 if self._is_factored(self._used(x)) else _SWEEPS
+        for left in reversed(range(_BOUTS if count > 1 else 1)):
+            stop_if_cancelled()
+            signs, before = np.sign(x), gain
+            gain = sweep_gram(self.hessian, slope, x, self.l1, self.intercept, count, enough)
+            settled = np.count_nonzero(np.sign(x) != signs) <= 0.01 * np.count_nonzero(signs)
+            if gain <= enough or (settled and gain * (gain / max(before, gain)) ** left > enough):
+                break
+        return gain
 
     def tells_apart(self, x: np.ndarray) -> bool:
         """Whether float32 has left the Hessian right in every direction that x uses."""
@@ -81,7 +92,8 @@ class GramLasso:
             stop_if_cancelled()
         change = np.zeros(len(x))
         change[used] = moved - x[used]
-        bend = self.hessian @ change
+        size = np.abs(change).max(initial=0.0) or 1.0  # Brings the numbers within float32's range.
+        bend = size * (self.hessian @ (change / size).astype(self.hessian.dtype)).astype(np.float64)
         if change[used] @ (residual + 0.5 * bend[used]) < 0.0:
             x[used] = moved
             slope += bend

@@ -5,22 +5,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taut.matrix.accessors import add_row, dot_row, entry, fetch, line
-from taut.matrix.jit import inline, kernel, lean_kernel
+from taut.matrix.jit import inline, kernel, lean_kernel, method
 
 # Going past each minimiser saves a fifth of the sweeps on text.
-_OVERSHOOT = 0.3
-_LONGEST_WAIT, _FADE = 32, 0.1
+OVERSHOOT = 0.3
+_LONGEST_WAIT, _FADE, _MOST_DWELT_ON = 32, 0.1, 100
+# visit(model, storage, line, column) moves that column's coefficients, and returns the gain.
+visit = method("visit")
 
 
 @inline
-def _minimiser(x: float, slope: float, curvature: float, l1: float) -> float:
+def minimiser(x: float, slope: float, curvature: float, l1: float) -> float:
     pull = curvature * x - slope
     return (pull - min(max(pull, -l1), l1)) / curvature if curvature > 0.0 else 0.0
 
 
 @inline
+def caution(x: float, slope: float, curvature: float, l1: float, wariness: float) -> float:
+    """Curvature to add, so that a step is no longer than about 1/`wariness`.
+
+    A loss that is all but straight here may bend sharply further on, and one rare column that leaps would
+    cut the whole step short. Near the optimum nothing is added.
+    """
+    imbalance = abs(slope + l1 * np.sign(x)) if x else abs(slope) - l1
+    return max(wariness * imbalance - 0.5 * curvature, 0.0)
+
+
+@inline
 def _overshot(x: float, moved: float) -> float:
-    further = moved + _OVERSHOOT * (moved - x)
+    further = moved + OVERSHOOT * (moved - x)
     return further if moved * x > 0.0 and moved * further > 0.0 else moved
 
 
@@ -49,7 +62,7 @@ def sweep_gram(
                 centre = row[intercept] / hessian[intercept, intercept]
                 own_slope -= centre * slope[intercept]
                 curvature = max(curvature - centre * row[intercept], 1e-6 * curvature)
-            moved = _minimiser(x[j], own_slope, curvature, l1[j])
+            moved = minimiser(x[j], own_slope, curvature, l1[j])
             if moved != x[j]:
                 gain += curvature * (moved - x[j]) ** 2
                 moved = moved if j == intercept else _overshot(x[j], moved)
@@ -61,187 +74,120 @@ def sweep_gram(
     return gain
 
 
-class Coordinates(NamedTuple):
-    """Entries of θ, and the quadratic model's terms for each."""
+class Schedule(NamedTuple):
+    """What decides how often each column is visited."""
 
-    lines: np.ndarray  # Where the storage holds the column.
-    outputs: np.ndarray
-    start: np.ndarray
-    x: np.ndarray
-    slope: np.ndarray  # At the start.
-    curvature: np.ndarray
-    centre: np.ndarray  # The column's mean. The intercept moves against it, which centres a sparse column.
-    l1: np.ndarray
-    l2: np.ndarray
-    gains: np.ndarray  # Of the last visit.
+    lines: np.ndarray  # Where the storage holds it.
     costs: np.ndarray  # Of a visit, in entries.
+    gains: np.ndarray  # Of the last visit.
     urgency: np.ndarray  # Recent gains for each entry.
-
-
-class Rows(NamedTuple):
-    """Each row's Hessian, diag(own) − (left·rightᵀ + right·leftᵀ)/2, times the scores' change.
-
-    Without a joint loss `left` and `right` are empty.
-    """
-
-    own: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    own_change: np.ndarray
-    left_change: np.ndarray
-    right_change: np.ndarray
-
-
-class Intercepts(NamedTuple):
-    """One for each output, or none. A single one moves with every step, and several after each sweep."""
-
-    x: np.ndarray
-    slope: np.ndarray  # At the start.
-    curvature: np.ndarray
-
-
-@lean_kernel
-def add_scores(storage: Any, at: Coordinates, scores: np.ndarray) -> None:
-    """The coordinates hold all of θ that is not zero, so the rest of X need not be read."""
-    for c in range(len(at.x)):
-        if at.x[c] != 0.0:
-            add_row(storage, at.lines[c], at.x[c], scores[at.outputs[c]])
-
-
-@lean_kernel
-def measure_columns(storage: Any, at: Coordinates, diagonal: np.ndarray, total: float) -> None:
-    """`total` is the sum of `diagonal`, or infinity to leave the columns uncentred."""
-    for c in range(len(at.x)):
-        start, stop = line(storage, at.lines[c])
-        squares, sums, weights = 0.0, 0.0, diagonal[at.outputs[c]]
-        for position in range(start, stop):
-            i, value = entry(storage, at.lines[c], position)
-            sums += weights[i] * value
-            squares += weights[i] * value * value
-        at.costs[c] = 10.0 + (stop - start)
-        at.centre[c] = sums / total
-        at.curvature[c] = max(squares - sums * sums / total, 1e-9 * squares) + at.l2[c]
-
-
-@lean_kernel
-def move_intercepts(intercepts: Intercepts, rows: Rows) -> float:
-    """Returns the gain."""
-    gain = 0.0
-    for k in range(len(intercepts.x)):
-        slope = intercepts.slope[k] + rows.own_change[k].sum()
-        for i in range(rows.left.shape[1]):
-            slope -= 0.5 * (rows.left[k, i] * rows.right_change[i] + rows.right[k, i] * rows.left_change[i])
-        change = -slope / intercepts.curvature[k]
-        intercepts.x[k] += change
-        gain -= slope * change
-        for i in range(rows.own.shape[1]):
-            rows.own_change[k, i] += change * rows.own[k, i]
-        for i in range(rows.left.shape[1]):
-            rows.left_change[i] += change * rows.left[k, i]
-            rows.right_change[i] += change * rows.right[k, i]
-    return gain
 
 
 @lean_kernel
 def sweep_round(
-    storage: Any,
-    at: Coordinates,
-    rows: Rows,
-    intercepts: Intercepts,
-    order: np.ndarray,
-    work: float,
-    enough: float,
+    storage: Any, model: Any, schedule: Schedule, order: np.ndarray, work: float, enough: float
 ) -> tuple[float, float, bool]:
     """Sweep all columns in this `order`, then each about as often as its gain for each entry deserves.
 
     It ends once `work` is done, or a sweep gains no more than `enough`. Returns the work done, the last gain,
     and whether that was of all columns. `order` is overwritten.
     """
-    count, spent, gain, whole = len(order), 0.0, 0.0, at.costs.sum()
+    costs, gains, urgency = schedule.costs, schedule.gains, schedule.urgency
+    count, spent, gain, whole = len(order), 0.0, 0.0, costs.sum()
     for sweep in range(1, _LONGEST_WAIT + 1):
-        _sweep(storage, at, rows, intercepts, order[:count])
-        gain = at.gains.sum() + (move_intercepts(intercepts, rows) if len(intercepts.x) > 1 else 0.0)
-        spent += 0.25 * (len(order) + len(rows.left_change))
-        for c in order[:count]:
-            spent += at.costs[c]
-            at.urgency[c] = max(at.gains[c] / at.costs[c], _FADE * at.urgency[c])
+        spent += _sweep(storage, model, schedule, order[:count])[0] + 0.25 * len(order)
+        gain = gains.sum()
         if spent >= work or gain <= enough:
             break
+        spent += _dwell(storage, model, schedule, order[:count], gain, whole / _LONGEST_WAIT)
         count, least = 0, gain / whole / (sweep & -sweep)
         for c in range(len(order)):
             order[count] = c
-            count += at.urgency[c] > least
+            count += urgency[c] > least
     return spent, gain, count == len(order)
 
 
-@inline
-def _sweep(storage: Any, at: Coordinates, rows: Rows, intercepts: Intercepts, order: np.ndarray) -> None:
-    total = drift = 0.0  # The drift is the slope that a single intercept has while it stays put.
-    if len(intercepts.x) == 1:
-        total, drift = intercepts.curvature[0], intercepts.slope[0] + rows.own_change[0].sum()
-    for turn in range(len(order)):
-        c = order[turn]
-        fetch(storage, at.lines[order[min(turn + 2, len(order) - 1)]])
-        slope = _slope(storage, at, rows, c) - at.centre[c] * drift
-        moved = _minimiser(at.x[c], slope, at.curvature[c], at.l1[c])
-        at.gains[c] = at.curvature[c] * (moved - at.x[c]) ** 2
-        if moved != at.x[c]:
-            moved = _overshot(at.x[c], moved)
-            drift += (moved - at.x[c]) * at.centre[c] * total
-            _move(storage, at, rows, c, moved)
-
-
 @lean_kernel
-def move_together(storage: Any, at: Coordinates, rows: Rows, group: np.ndarray) -> None:
-    """Move a column's non-zeros, each of another class, by one amount.
-
-    Where they are most of the classes that changes the loss very little, so single steps would crawl.
-    """
-    j, slope, curvature = at.lines[group[0]], 0.0, 0.0
-    start, stop = line(storage, j)
-    for position in range(start, stop):
-        i, value = entry(storage, j, position)
-        own = left = right = 0.0
-        for c in group:
-            k = at.outputs[c]
-            own, left, right = own + rows.own[k, i], left + rows.left[k, i], right + rows.right[k, i]
-        curvature += value * value * max(own - left * right, 1e-9 * own)
-    for c in group:
-        slope += _slope(storage, at, rows, c) + at.l1[c] * np.sign(at.x[c])
-        curvature += at.l2[c]
-    change = -slope / curvature if curvature > 0.0 else 0.0
-    for c in group:  # It ends where the first reaches zero.
-        change = -at.x[c] if at.x[c] * (at.x[c] + change) < 0.0 else change
-    for c in group:
-        _move(storage, at, rows, c, at.x[c] + change)
+def _sweep(storage: Any, model: Any, schedule: Schedule, order: np.ndarray) -> tuple[float, float]:
+    """Returns the work and the gain."""
+    lines, costs, gains, urgency = schedule
+    spent = gain = 0.0
+    for turn, c in enumerate(order):
+        fetch(storage, lines[order[min(turn + 2, len(order) - 1)]])
+        gains[c] = visit(model, storage, lines[c], c)
+        urgency[c] = max(gains[c] / costs[c], _FADE * urgency[c])
+        spent, gain = spent + costs[c], gain + gains[c]
+    return spent, gain
 
 
 @inline
-def _slope(storage: Any, at: Coordinates, rows: Rows, c: int) -> float:
-    j, k = at.lines[c], at.outputs[c]
-    slope = at.slope[c] + at.l2[c] * (at.x[c] - at.start[c]) + dot_row(storage, j, rows.own_change[k])
-    if len(rows.left):
-        left, right, coupled = rows.left[k], rows.right[k], 0.0
+def _dwell(
+    storage: Any, model: Any, schedule: Schedule, order: np.ndarray, gain: float, work: float
+) -> float:
+    """Two rare words that share their rows can need thousands of visits, which cost little.
+
+    So sweep the short columns that made much of the `gain` while they go on doing so. Returns the work done.
+    """
+    count, spent, latest = 0, 0.0, gain
+    for c in order:
+        order[count] = c
+        count += schedule.gains[c] > gain / _MOST_DWELT_ON and schedule.costs[c] * _MOST_DWELT_ON < work
+    while count > 1 and spent < work and latest > gain / _MOST_DWELT_ON:
+        done, latest = _sweep(storage, model, schedule, order[:count])
+        spent += done
+    return spent
+
+
+class OneOutput(NamedTuple):
+    """The quadratic model in each column's coefficient, with the intercept always at its best."""
+
+    start: np.ndarray
+    x: np.ndarray
+    slope: np.ndarray  # At the start.
+    l1: np.ndarray
+    l2: np.ndarray
+    curvature: np.ndarray
+    centre: np.ndarray  # The curvature that it shares with the intercept, over the root of the intercept's.
+    drift: np.ndarray  # The slope that the intercept would have if it stayed put, in the same units.
+    bends: np.ndarray  # Each row's curvature.
+    changes: np.ndarray  # That times the change in its score.
+
+    def visit(self, storage: Any, j: int, c: int) -> float:
+        x = self.x[c]
+        slope = self.slope[c] + self.l2[c] * (x - self.start[c]) + dot_row(storage, j, self.changes)
+        moved = minimiser(x, slope - self.centre[c] * self.drift[0], self.curvature[c], self.l1[c])
+        if moved == x:
+            return 0.0
+        self.x[c] = _overshot(x, moved)
+        change, changes, bends = self.x[c] - x, self.changes, self.bends
+        self.drift[0] += change * self.centre[c]
         start, stop = line(storage, j)
         for position in range(start, stop):
             i, value = entry(storage, j, position)
-            coupled += value * (left[i] * rows.right_change[i] + right[i] * rows.left_change[i])
-        slope -= 0.5 * coupled
-    return slope
+            changes[i] += change * value * bends[i]
+        return self.curvature[c] * (moved - x) ** 2
 
 
-@inline
-def _move(storage: Any, at: Coordinates, rows: Rows, c: int, moved: float) -> None:
-    j, k = at.lines[c], at.outputs[c]
-    change, at.x[c] = moved - at.x[c], moved
-    own, own_change = rows.own[k], rows.own_change[k]
-    start, stop = line(storage, j)
-    for position in range(start, stop):
-        i, value = entry(storage, j, position)
-        own_change[i] += change * value * own[i]
-    if len(rows.left):
-        left, right = rows.left[k], rows.right[k]
+@lean_kernel
+def add_scores(storage: Any, lines: np.ndarray, x: np.ndarray, scores: np.ndarray) -> None:
+    for c in range(len(x)):
+        if x[c] != 0.0:
+            add_row(storage, lines[c], x[c], scores)
+
+
+@lean_kernel
+def measure_columns(storage: Any, model: OneOutput, schedule: Schedule, give: float, wariness: float) -> None:
+    """`give` is the inverse root of the intercept's curvature, or 0 if there is none."""
+    for c, j in enumerate(schedule.lines):
+        start, stop = line(storage, j)
+        squares = sums = cubes = 0.0
         for position in range(start, stop):
             i, value = entry(storage, j, position)
-            rows.left_change[i] += change * value * left[i]
-            rows.right_change[i] += change * value * right[i]
+            bent = model.bends[i] * value
+            sums, squares, cubes = sums + bent, squares + bent * value, cubes + abs(bent) * value * value
+        schedule.costs[c], model.centre[c] = 10.0 + (stop - start), sums * give
+        curvature = max(squares - model.centre[c] ** 2, 1e-9 * squares) + model.l2[c]
+        added = caution(
+            model.x[c], model.slope[c], curvature, model.l1[c], wariness * cubes / (squares + 1e-300)
+        )
+        model.curvature[c], model.l2[c] = curvature + added, model.l2[c] + added

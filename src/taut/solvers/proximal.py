@@ -6,55 +6,60 @@ from typing import Any
 
 import numpy as np
 
+from taut.matrix.base import suit_singles
 from taut.objective.losses import term_of
 from taut.objective.problem import Point, Problem
 from taut.solvers.coordinates import minimise_on_columns
 from taut.solvers.descent import FAST, Stepper
 from taut.solvers.effort import Effort
-from taut.solvers.hessian import coupled_gram, curvature_at, output_grams
+from taut.solvers.hessian import coupled_gram, coupled_gram_on, curvature_at, output_grams
 from taut.solvers.lasso import GramLasso
 from taut.solvers.metrics import LARGEST_HESSIAN, Plan, pass_cost, plan_metric
 from taut.solvers.orthant import Orthant
+from taut.solvers.parabolas import entries_in_play
 
 _FIRST_FEATURES = 30
 # Steps after which slow progress earns a Hessian in full precision, whatever it costs.
 _PATIENCE, _ORTHANT_PATIENCE = 20, 200
 _MANY_SWEEPS = 25
+_FEW_ENTRIES = 300  # Of θ, for which a Hessian on all of them costs little.
+_CACHED = 700  # The order from which sweeps of a Hessian wait for memory.
 _UNFELT = 3e-8  # The share of the objective that a sweep must gain, for a model that is only to be scored.
 
 
 @dataclass
 class WorkingHessian:
-    """The data term's Hessian on some columns of θ."""
+    """The data term's Hessian on some entries of θ."""
 
     gram: np.ndarray
-    columns: np.ndarray
+    places: np.ndarray  # In θ flattened.
     exact: bool = False
     all_rows: bool = False
     extensible: bool = False  # Whether it is of dense rows, all of them, and the same at every point.
+    rounded: bool = False  # Whether its products were in float32.
     single: bool = False  # Whether its factors are in float32, and checked.
     lasso: GramLasso | None = None
     trusted, steers, share, span = True, True, 0.0, None
 
     def adapted(self, problem: Problem, weight: float = 1.0) -> "WorkingHessian":
-        return WorkingHessian(weight * self.gram, self.columns)
+        return WorkingHessian(weight * self.gram, self.places)
 
     def extended(self, problem: Problem, features: np.ndarray) -> "WorkingHessian":
         def products(part: Problem) -> tuple:
             added = part.matrix.take_columns(features).block(slice(0, part.matrix.n_rows))
             return (part.matrix.pull(added.features[:, : len(features)].T * part.row_weights(added)),)
 
-        columns = np.append(self.columns, features)
+        columns = np.append(self.places, features)
         border = problem.fold(products)[0][:, columns]
         gram = np.block([[self.gram, border[:, : len(self.gram)].T], [border]])
-        return replace(self, gram=gram, columns=columns, lasso=None)
+        return replace(self, gram=gram, places=columns, lasso=None)
 
 
-def _beyond(features: np.ndarray, columns: np.ndarray, width: int) -> np.ndarray:
-    """The features that are not among `columns`."""
-    absent = np.ones(width, bool)
-    absent[columns] = False
-    return features[absent[features]]
+def _beyond(wanted: np.ndarray, held: np.ndarray, size: int) -> np.ndarray:
+    """The places below `size` that are `wanted` and not `held`."""
+    absent = np.ones(size, bool)
+    absent[held] = False
+    return wanted[absent[wanted]]
 
 
 class ProximalNewton(Stepper):
@@ -121,10 +126,22 @@ class ProximalNewton(Stepper):
         used[wanting] = True
         return np.flatnonzero(used)
 
+    def _places(self, columns: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return (columns + self.problem.matrix.width * np.arange(self.problem.outputs)[:, None])[chosen]
+
+    def _chosen(self, columns: np.ndarray) -> np.ndarray:
+        """The entries of these columns of θ that a Hessian should have: of many classes, few are in use."""
+        chosen = np.ones((self.problem.outputs, len(columns)), bool)
+        if self.problem.loss.joint and chosen.size > _FEW_ENTRIES:
+            likely = entries_in_play(self.problem, self.point, columns, 0.8)
+            return likely if 0.0 < likely.mean() < 0.8 else chosen
+        return chosen
+
     def _covers(self, features: np.ndarray) -> bool:
-        """Whether the Hessian has these columns, once any latecomers that are cheap enough have joined it."""
+        """Whether the Hessian has what these features need, once any cheap latecomers have joined it."""
         metric, matrix = self.metric, self.problem.matrix
-        missing = _beyond(features, metric.columns, matrix.width)
+        wanted = self._places(features, entries_in_play(self.problem, self.point, features, 1.0))
+        missing = _beyond(wanted, metric.places, self.point.theta.size)
         rebuilding = (len(features) / matrix.width) ** 2 * matrix.gram_cost()
         if len(missing) and metric.extensible and 2 * matrix.pass_cost(len(missing)) < rebuilding:
             self.metric = metric.extended(self.problem, missing)
@@ -133,7 +150,7 @@ class ProximalNewton(Stepper):
 
     def _aim_afresh(self, features: np.ndarray, precise: bool, budget: float = 0.0) -> None:
         problem, point, matrix = self.problem, self.point, self.problem.matrix
-        size = problem.outputs * (len(features) + 1)
+        size = int(np.count_nonzero(self._chosen(features))) + problem.outputs
         early, fits = not precise and self._is_early(size), size <= self._largest_gram(size, precise)
         plan = self._plan(budget, fits and self._needs_all(len(features)))
         # Sweeps of sparse columns are cheaper than a series of rough Hessians.
@@ -142,10 +159,11 @@ class ProximalNewton(Stepper):
             keep = 1.0 if precise or self._cut_short else plan.keep
             self._take_hessian(problem, np.arange(matrix.width), keep, precise)
         elif fits and not early:
-            self._take_hessian(*self._part_with(features), 1.0, precise)
+            part, columns = self._part_with(features)
+            self._take_hessian(part, columns, 1.0, precise, self._chosen(columns))
         elif problem.scattered or (not (early or matrix.sparse) and matrix.n_rows > 2 * len(features)):
             self.metric, self._orthant = None, self._orthant or Orthant(problem, point)
-            self.step_cost = 1.0
+            self.step_cost, self.light_steps = 1.0, self.light_steps + 1
             self._head_for(self._orthant.target(point))
             self._sweeps += 1.0
         else:
@@ -185,15 +203,21 @@ class ProximalNewton(Stepper):
             self._part = problem.take_columns(features)
         return self._part
 
-    def _take_hessian(self, part: Problem, columns: np.ndarray, keep: float, precise: bool) -> None:
+    def _take_hessian(
+        self, part: Problem, columns: np.ndarray, keep: float, precise: bool, chosen: np.ndarray | None = None
+    ) -> None:
         problem, point = self.problem, self.point._replace(theta=self.point.theta[:, columns])
-        size = point.theta.size
+        chosen = np.ones(point.theta.shape, bool) if chosen is None else chosen
+        size, places = int(np.count_nonzero(chosen)), self._places(columns, chosen)
         # A small parabola is worth having exactly, since one step then ends at its optimum.
         cheap = problem.quadratic and size <= 500 and part.matrix.gram_cost() < 3.0 * self._pass_cost
         single = self._single and not (
             precise or part.matrix.gram_is_double or cheap or self._is_singular(part)
         )
-        gram = self._build(part, curvature_at(part, point), keep, single)[0]
+        if size < chosen.size:
+            gram = coupled_gram_on(part, curvature_at(part, point), chosen, single)
+        else:
+            gram = self._build(part, curvature_at(part, point), keep, single)[0]
         # Some curvature everywhere, for columns whose rows are all on a straight part or out of the sample.
         if not problem.quadratic or keep < 1.0:
             floor = (
@@ -201,11 +225,11 @@ class ProximalNewton(Stepper):
                 * (point.bend or problem.loss.stiffness)
                 * problem.mass
             )
-            gram.reshape(-1)[:: len(gram) + 1] += np.tile(floor * part.scales**2, problem.outputs)
+            gram.reshape(-1)[:: len(gram) + 1] += (floor * part.scales**2 * chosen)[chosen]
         extensible = keep == 1.0 and problem.quadratic and not part.matrix.sparse
         checked = single and keep == 1.0 and problem.outputs == 1
         self.metric = WorkingHessian(
-            gram, columns, keep == 1.0 and not single, keep == 1.0, extensible, checked
+            gram, places, keep == 1.0 and not single, keep == 1.0, extensible, single, checked
         )
         self._aim_on_gram()
         if checked and not self.metric.lasso.tells_apart((self.point.theta + self.direction)[0, columns]):
@@ -228,8 +252,8 @@ class ProximalNewton(Stepper):
     def _largest_gram(self, size: int, precise: bool) -> int:
         """Columns are cheap to sweep, so a large Hessian pays only once sweeps have become many."""
         problem, matrix = self.problem, self.problem.matrix
-        crawls = self._orthant is not None and self._sweeps > _MANY_SWEEPS / 2 and self._accuracy() > 1e-5
-        if not (precise or crawls or problem.scattered or self._sweeps_are_dear(size)):
+        slow = self._sweeps_are_dear(size) if self._orthant is None else self._orthant_crawls(size)
+        if not (precise or slow or problem.scattered):
             # Crowded columns are long and often alike, so sweeping them is slow.
             swept = matrix.compiled and matrix.crowded is None
             return (1000 if not matrix.sparse else 0 if swept else 150) // problem.outputs
@@ -237,7 +261,17 @@ class ProximalNewton(Stepper):
             return 3000 if precise else 2000
         # It is copied to be factorised, so the largest are for an X that dwarfs them, or must serve for good.
         room = matrix.entries // (2 if problem.quadratic else 4)
+        if problem.loss.joint and self._orthant:  # Steps on gradients alone may then never end.
+            room = LARGEST_HESSIAN if precise else max(2 * room, 4000**2)
         return max(3000, math.isqrt(min(room, LARGEST_HESSIAN)) * (not problem.scattered))
+
+    def _orthant_crawls(self, size: int) -> bool:
+        problem = self.problem
+        if self._sweeps <= _MANY_SWEEPS / (2 if self._accuracy() > 1e-5 else 1):
+            return False
+        # Its steps thin the classes' entries out, so they go on until they have cost what a Hessian would.
+        rows = problem.live_rows / (problem.outputs if term_of(problem.loss) else 1)
+        return problem.outputs == 1 or self._sweeps * self._pass_cost > size**2 * (rows + size) / 130
 
     def _sweeps_are_dear(self, size: int) -> bool:
         """A sparse column costs far less to sweep than its row of a Hessian, which must be factorised too."""
@@ -252,15 +286,16 @@ class ProximalNewton(Stepper):
 
     def _aim_on_gram(self) -> None:
         problem, point, metric = self.problem, self.point, self.metric
-        columns = metric.columns
+        places = metric.places
+        columns = places % problem.matrix.width
         if metric.lasso is None:
             hessian = metric.gram
             if problem.l2.any():
-                hessian = hessian + np.diag(np.tile(problem.l2[columns], problem.outputs))
+                hessian = hessian + np.diag(problem.l2[columns])
+            if problem.outputs == 1 and metric.rounded and len(hessian) > _CACHED and suit_singles(np.sqrt(hessian.diagonal())):
+                hessian = hessian.astype(np.float32)
             intercept = int(columns.argmax()) if problem.matrix.intercept and problem.outputs == 1 else -1
-            metric.lasso = GramLasso(
-                hessian, np.tile(self._l1[columns], problem.outputs), intercept, metric.single
-            )
+            metric.lasso = GramLasso(hessian, self._l1[columns], intercept, metric.single)
         accuracy = self._accuracy()
         final = (
             problem.quadratic
@@ -272,8 +307,7 @@ class ProximalNewton(Stepper):
         elif len(metric.gram) < 200 or not problem.quadratic:  # A large parabola is kept, and solved again.
             accuracy *= accuracy
         theta = point.theta.copy()
-        found = metric.lasso.minimise(point.gradient[:, columns].ravel(), theta[:, columns].ravel(), accuracy)
-        theta[:, columns] = found.reshape(problem.outputs, len(columns))
+        theta.put(places, metric.lasso.minimise(point.gradient.take(places), theta.take(places), accuracy))
         self._head_for(theta)
 
     def _head_for(self, target: np.ndarray) -> None:

@@ -192,9 +192,11 @@ def _crawls(stepper: Stepper, steps: int) -> bool:
         whole_solve, used = 30.0 * system_cost(problem, problem.matrix.width), np.count_nonzero(theta) + 1.0
         patience = min(patience, max(20.0, whole_solve / pass_cost(problem) / stepper.step_cost))
         if stepper.metric is not None:  # Each step then factorises the Hessian of the non-zeros.
-            patience = min(patience, 30.0 * whole_solve / used**3)
+            patience = min(patience, stepper.light_steps + 30.0 * whole_solve / used**3)
         if not problem.l2.any() and used > 2.5 * problem.live_rows * problem.outputs:
             patience = min(patience / 5, 12.0)  # An optimum needs no more coefficients than rows.
+        elif stepper.decrement < 1e-2 * stepper.point.objective:
+            patience *= 1.5  # The last steps are the quickest.
     elif stepper.decrement > 1e-3 * stepper.point.objective and not problem.matrix.sparse:
         bent_rows = stepper.point.bend / problem.loss.stiffness * problem.live_rows
         # With fewer of them than coefficients, each step meets new ones and stops short.
