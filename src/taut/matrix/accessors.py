@@ -6,7 +6,7 @@ import numpy as np
 from numba import uint64
 
 from taut.matrix.jit import inline, kernel, method, ordered_inline
-from taut.matrix.lanes import LANES, load, prefetch, repeat, store, total
+from taut.matrix.lanes import LANES, LINE, load, prefetch, repeat, store, total
 
 # scores(storage, start, w, z): z[i] = row (start + i) · w.   pull(storage, start, u, g): g += Σ u[i]·row.
 scores, pull = method("scores"), method("pull")
@@ -40,8 +40,8 @@ class DenseRows(NamedTuple):
             x2, x3 = self.values[uint64(start + i2)], self.values[uint64(start + i3)]
             z0 = z1 = z2 = z3 = repeat(0.0)
             for j in range(0, len(x0), LANES):
-                for ahead in range(4):
-                    prefetch(x0, _AHEAD + 4 * j + ahead * LANES)
+                for ahead in range(0, 4 * LANES, LINE):
+                    prefetch(x0, _AHEAD + 4 * j + ahead)
                 centre, weight = load(self.shift, j), load(w, j)
                 z0 += (load(x0, j) - centre) * weight
                 z1 += (load(x1, j) - centre) * weight
@@ -71,7 +71,8 @@ class DenseRows(NamedTuple):
             x0, x1 = self.values[uint64(start + i)], self.values[uint64(start + other)]
             s0, s1 = repeat(s[i]), repeat(s[other] * (other - i))
             for j in range(0, len(x0), LANES):
-                prefetch(x0, _AHEAD + 2 * j), prefetch(x0, _AHEAD + 2 * j + LANES)
+                for ahead in range(0, 2 * LANES, LINE):
+                    prefetch(x0, _AHEAD + 2 * j + ahead)
                 centre = load(self.shift, j)
                 a, b = load(x0, j) - centre, load(x1, j) - centre
                 store(out, j, load(out, j) + s0 * a * a + s1 * b * b)
@@ -94,7 +95,7 @@ class DenseRows(NamedTuple):
         return position, self.values[i, position] - self.shift[position]
 
     def fetch(self, i: int) -> None:
-        for j in range(0, min(len(self.shift), 512), LANES):
+        for j in range(0, min(len(self.shift), 512), LINE):
             prefetch(self.values[uint64(i)], j)
 
     def locate(self, i: int) -> None:
@@ -213,9 +214,9 @@ class SparseRows(NamedTuple):
 
     def fetch(self, i: int) -> None:
         start = np.int64(self.indptr[i])
-        for position in range(start, min(np.int64(self.indptr[i + 1]), start + _AHEAD) + LANES, 2 * LANES):
+        for position in range(start, min(np.int64(self.indptr[i + 1]), start + _AHEAD) + LINE, 2 * LINE):
             prefetch(self.data, position)
-            prefetch(self.data, position + LANES)
+            prefetch(self.data, position + LINE)
             prefetch(self.indices, position)
 
     def locate(self, i: int) -> None:

@@ -8,18 +8,19 @@ from numba.extending import register_jitable
 
 from taut.matrix.accessors import copy_rows, entry, fetch_entry, line
 from taut.matrix.jit import inline, kernel
-from taut.matrix.lanes import LANES, add_to, load_own, repeat_own
+from taut.matrix.lanes import LANES, LINE, add_to, load_own, repeat_own
 
 _TILE = 128
 _FRACTION = 8  # Bits of a place that lie between entries.
-_LINE = 8 * LANES  # Bytes in a register, and in a line of the cache.
+_REGISTER = 8 * LANES  # Bytes.
+_BAND = 8  # Rows of a product that are summed at once.
 
 
 @register_jitable
 def aligned_zeros(n_rows: int, width: int, dtype: Any) -> np.ndarray:
-    """Rows of whole cache lines, and so at least `width` long. Loads that straddle two are a fifth slower."""
+    """Rows of whole registers, and so at least `width` long. Loads that straddle cache lines are slower."""
     size = np.empty(0, dtype).itemsize
-    count = _LINE // size
+    count = _REGISTER // size
     length = -(-width // count) * count
     space = np.zeros(n_rows * length + count, dtype)
     first = count - np.int64(space.ctypes.data) // size % count
@@ -34,7 +35,7 @@ def narrow_gram(
     Products are taken in `dtype`, and their sums over each tile of rows are added in float64.
     """
     width = n_columns + 1 + len(extra)
-    tile = aligned_zeros(_TILE, width, dtype)
+    tile = aligned_zeros(_TILE, padded(width), dtype)
     gram = aligned_zeros(padded(width), tile.shape[1], np.float64)
     _add_rows(storage, start, weights, n_columns, extra, tile, gram)
     return gram[:width, :width]
@@ -93,10 +94,10 @@ def add_products(
 
     Memory would be idle meanwhile, so it is asked, bit by bit, for `count` rows of `storage` from `first`.
     """
-    step, n_columns = _LINE // right.itemsize, len(storage.shift)
-    turns = len(right) * (len(out) // LANES) * (out.shape[1] // step + upper) // (1 + upper)
+    step, n_columns = _REGISTER // right.itemsize, len(storage.shift)
+    turns = len(right) * (len(out) // _BAND) * (out.shape[1] // step + upper) // (1 + upper)
     place, stride = (first * n_columns) << _FRACTION, ((count * n_columns) << _FRACTION) // max(turns, 1)
-    for j in range(0, len(out), LANES):
+    for j in range(0, len(out), _BAND):
         for k in range(j - j % step if upper else 0, out.shape[1], step):
             g0 = g1 = g2 = g3 = g4 = g5 = g6 = g7 = repeat_own(right.dtype.type(0))
             for i in range(uint64(len(right))):
@@ -118,7 +119,7 @@ def add_products(
 
 @inline
 def padded(width: int) -> int:
-    return -(-width // LANES) * LANES
+    return -(-width // _BAND) * _BAND
 
 
 @kernel
@@ -137,7 +138,7 @@ def sparse_gram(storage: Any, start: int, weights: np.ndarray, gram: np.ndarray)
             for other in range(position, stop):
                 k, other_value = entry(storage, start + i, other)
                 target[k] += weighted * other_value
-    for band in range(0, len(gram), LANES):  # So that each line of the cache is read once.
-        for k in range(band + LANES):
-            for j in range(max(band, k + 1), min(band + LANES, len(gram))):
+    for band in range(0, len(gram), LINE):  # So that each line of the cache is read once.
+        for k in range(band + LINE):
+            for j in range(max(band, k + 1), min(band + LINE, len(gram))):
                 gram[j, k] = gram[k, j] = gram[j, k] + gram[k, j]

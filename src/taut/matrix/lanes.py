@@ -1,6 +1,6 @@
-"""Eight float64 or sixteen float32 at a time, for Numba. LLVM maps them onto the machine's registers.
+"""A register of numbers at a time, for Numba: eight float64 with AVX-512, and otherwise four.
 
-Left to itself it unrolls a row's loop so far that rows of a few dozen entries run mostly in the scalar
+Left to itself LLVM unrolls a row's loop so far that rows of a few dozen entries run mostly in the scalar
 remainder. Here the end of a row is masked off instead.
 """
 
@@ -10,9 +10,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 8
+# Numba keys its cache on the same features.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+LANES = 8 if "+avx512f" in _FEATURES else 4
+LINE = 8  # Of float64 in a line of the cache.
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(64)
 _FAST = ("reassoc", "contract", "nsz")
@@ -51,7 +55,7 @@ def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple
 
 @intrinsic
 def load(_context: Any, array: Any, start: Any) -> Any:
-    """array[start : start + 8] as float64, with zeros past the end."""
+    """array[start : start + LANES] as float64, with zeros past the end."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data, positions, inside = _locate(context, builder, signature, arguments)
@@ -75,14 +79,21 @@ def load(_context: Any, array: Any, start: Any) -> Any:
 
 @intrinsic
 def store(_context: Any, array: Any, start: Any, values: Any) -> Any:
-    """Write to as much of array[start : start + 8] as there is. The array is contiguous and of floats."""
+    """Write to as much of array[start : start + LANES] as there is. The array is contiguous and of floats."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data, _, inside = _locate(context, builder, signature, arguments)
         stored = ir.VectorType(context.get_data_type(array.dtype), LANES)
         rounded = arguments[2] if stored == _VECTOR else builder.fptrunc(arguments[2], stored)
         operands = [rounded, builder.gep(data.data, [arguments[1]]), cgutils.int32_t(1), inside]
-        _call(builder, f"llvm.masked.store.v{LANES}f{array.dtype.bitwidth}.p0", ir.VoidType(), operands)
+        # Before AVX-512, a masked store takes AMD's processors dozens of cycles.
+        whole = builder.extract_element(inside, cgutils.int32_t(LANES - 1))
+        with builder.if_else(whole if LANES < 8 else cgutils.false_bit) as (plain, masked):
+            with plain:
+                builder.store(rounded, builder.bitcast(operands[1], stored.as_pointer()), align=4)
+            with masked:
+                name = f"llvm.masked.store.v{LANES}f{array.dtype.bitwidth}.p0"
+                _call(builder, name, ir.VoidType(), operands)
         return context.get_dummy_value()
 
     return types.void(array, types.int64, values), generate

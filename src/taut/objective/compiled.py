@@ -107,7 +107,7 @@ def sweep_softmax(
     for k in range(n_classes):
         for j in range(width):
             by_column[j, k] = theta[k, j]
-    tile, z = aligned_zeros(_TILE, width, np.float64), aligned_zeros(_TILE, n_classes, np.float64)
+    tile, z = aligned_zeros(_TILE, padded(width), np.float64), aligned_zeros(_TILE, n_classes, np.float64)
     flat, own_chances, s = z.reshape(z.size), np.empty(_TILE), np.ones(_TILE)
     behind, others, counted = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
     rows = np.arange(start, start + len(codes))

@@ -48,9 +48,7 @@ class Classes(NamedTuple):
     centres: np.ndarray  # Entries × intercepts.
     drift: np.ndarray
     bends: np.ndarray  # Rows × classes, in whole lanes.
-    changes: (
-        np.ndarray
-    )  # In the scores. They all but cancel the level, so they need float64.
+    changes: np.ndarray  # In the scores. They all but cancel the level, so they need float64.
     rows: np.ndarray  # Of ROW.
     pinned: bool
     scratch: np.ndarray  # Classes × classes, likewise.

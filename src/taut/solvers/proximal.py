@@ -292,7 +292,9 @@ class ProximalNewton(Stepper):
             hessian = metric.gram
             if problem.l2.any():
                 hessian = hessian + np.diag(problem.l2[columns])
-            if problem.outputs == 1 and metric.rounded and len(hessian) > _CACHED and suit_singles(np.sqrt(hessian.diagonal())):
+            # Rounding a joint Hessian would put a slope on moving all classes together.
+            halved = metric.rounded and len(hessian) > _CACHED and problem.outputs == 1
+            if halved and suit_singles(np.sqrt(hessian.diagonal())):
                 hessian = hessian.astype(np.float32)
             intercept = int(columns.argmax()) if problem.matrix.intercept and problem.outputs == 1 else -1
             metric.lasso = GramLasso(hessian, self._l1[columns], intercept, metric.single)
