@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numba import uint64
 
 from taut.matrix.grams import aligned_zeros, mirror
 from taut.matrix.jit import inline, kernel
-from taut.matrix.lanes import LANES, load, prefetch, repeat, store, total
+from taut.matrix.lanes import LANES, load, load_own, prefetch, repeat, store, total
 
 _TILE = 512
 
@@ -38,20 +39,28 @@ def column_gram(
 
 @inline
 def _add_products(tile: np.ndarray, count: int, gram: np.ndarray) -> None:
-    """The upper triangle, in 4 × 4 squares that stay in registers."""
-    for j in range(0, len(tile), 4):
-        for k in range(j, len(tile), 4):
+    """The upper triangle, in patches that stay in registers: of 4 × 4 if there are 32, or else of 2 × 4."""
+    tall = LANES == 8
+    for j in range(0, len(tile), 4 if tall else 2):
+        for k in range(j - j % 4, len(tile), 4):
             zero = repeat(0.0)
             a = b = c = d = (zero, zero, zero, zero)
             for i in range(0, count, LANES):
-                right = load(tile[k], i), load(tile[k + 1], i), load(tile[k + 2], i), load(tile[k + 3], i)
-                a, b = _plus(a, load(tile[j], i), right), _plus(b, load(tile[j + 1], i), right)
-                c, d = _plus(c, load(tile[j + 2], i), right), _plus(d, load(tile[j + 3], i), right)
+                x = _row(tile, k, i), _row(tile, k + 1, i), _row(tile, k + 2, i), _row(tile, k + 3, i)
+                a, b = _plus(a, _row(tile, j, i), x), _plus(b, _row(tile, j + 1, i), x)
+                if tall:
+                    c, d = _plus(c, _row(tile, j + 2, i), x), _plus(d, _row(tile, j + 3, i), x)
             for m in range(4):
                 gram[j, k + m] += total(a[m])
                 gram[j + 1, k + m] += total(b[m])
-                gram[j + 2, k + m] += total(c[m])
-                gram[j + 3, k + m] += total(d[m])
+                if tall:
+                    gram[j + 2, k + m] += total(c[m])
+                    gram[j + 3, k + m] += total(d[m])
+
+
+@inline
+def _row(tile: np.ndarray, j: int, i: int) -> Any:
+    return load_own(tile[uint64(j)], i)
 
 
 @inline

@@ -17,11 +17,15 @@ _BAND = 8  # Rows of a product that are summed at once.
 
 
 @register_jitable
+def _whole_registers(width: int, itemsize: int) -> int:
+    return width + -width % (_REGISTER // itemsize)
+
+
+@register_jitable
 def aligned_zeros(n_rows: int, width: int, dtype: Any) -> np.ndarray:
     """Rows of whole registers, and so at least `width` long. Loads that straddle cache lines are slower."""
     size = np.empty(0, dtype).itemsize
-    count = _REGISTER // size
-    length = -(-width // count) * count
+    count, length = LINE * 8 // size, _whole_registers(width, size)
     space = np.zeros(n_rows * length + count, dtype)
     first = count - np.int64(space.ctypes.data) // size % count
     return space[first : first + n_rows * length].reshape(n_rows, length)
@@ -36,7 +40,7 @@ def narrow_gram(
     """
     width = n_columns + 1 + len(extra)
     tile = aligned_zeros(_TILE, padded(width), dtype)
-    gram = aligned_zeros(padded(width), tile.shape[1], np.float64)
+    gram = aligned_zeros(padded(width), _whole_registers(width, tile.itemsize), np.float64)
     _add_rows(storage, start, weights, n_columns, extra, tile, gram)
     return gram[:width, :width]
 
@@ -81,7 +85,7 @@ def _fill(
 @inline
 def mirror(gram: np.ndarray) -> None:
     """Copy the upper triangle to the lower."""
-    for j in range(len(gram)):
+    for j in range(min(gram.shape)):
         for k in range(j):
             gram[j, k] = gram[k, j]
 
@@ -90,7 +94,7 @@ def mirror(gram: np.ndarray) -> None:
 def add_products(
     left: np.ndarray, right: np.ndarray, out: np.ndarray, upper: bool, storage: Any, first: int, count: int
 ) -> None:
-    """out += leftᵀ·right, eight rows by one register at a time. The shape of `out` is a multiple of that.
+    """out += leftᵀ·right, for an `out` of whole bands and whole registers.
 
     Memory would be idle meanwhile, so it is asked, bit by bit, for `count` rows of `storage` from `first`.
     """
@@ -98,23 +102,38 @@ def add_products(
     turns = len(right) * (len(out) // _BAND) * (out.shape[1] // step + upper) // (1 + upper)
     place, stride = (first * n_columns) << _FRACTION, ((count * n_columns) << _FRACTION) // max(turns, 1)
     for j in range(0, len(out), _BAND):
-        for k in range(j - j % step if upper else 0, out.shape[1], step):
-            g0 = g1 = g2 = g3 = g4 = g5 = g6 = g7 = repeat_own(right.dtype.type(0))
-            for i in range(uint64(len(right))):
-                fetch_entry(storage, place >> _FRACTION)
-                place += stride
-                x, a = load_own(right[i], k), left[i]
-                g0 += repeat_own(a[uint64(j)]) * x
-                g1 += repeat_own(a[uint64(j + 1)]) * x
-                g2 += repeat_own(a[uint64(j + 2)]) * x
-                g3 += repeat_own(a[uint64(j + 3)]) * x
-                g4 += repeat_own(a[uint64(j + 4)]) * x
-                g5 += repeat_own(a[uint64(j + 5)]) * x
-                g6 += repeat_own(a[uint64(j + 6)]) * x
-                g7 += repeat_own(a[uint64(j + 7)]) * x
-            add_to(out[j], k, g0), add_to(out[j + 1], k, g1), add_to(out[j + 2], k, g2)
-            add_to(out[j + 3], k, g3), add_to(out[j + 4], k, g4), add_to(out[j + 5], k, g5)
-            add_to(out[j + 6], k, g6), add_to(out[j + 7], k, g7)
+        k = j - j % step if upper else 0
+        # Without AVX-512 a broadcast is a load of its own, so each had better serve two registers.
+        while LANES < 8 and k + step < out.shape[1]:
+            for half in range(j, j + _BAND, 4):
+                place = _add_patch(left, right, out, (half, k), (half, k + step), storage, place, stride)
+            k += 2 * step
+        for rest in range(k, out.shape[1], step):
+            place = _add_patch(left, right, out, (j, rest), (j + 4, rest), storage, place, stride)
+
+
+@inline
+def _add_patch(
+    left: Any, right: Any, out: Any, one: tuple, other: tuple, storage: Any, place: int, stride: int
+) -> int:
+    """Four rows by one register, from each of two corners of `out`. Returns the next place to ask for."""
+    (j, k), (m, n) = one, other
+    g0 = g1 = g2 = g3 = h0 = h1 = h2 = h3 = repeat_own(right.dtype.type(0))
+    for i in range(uint64(len(right))):
+        fetch_entry(storage, place >> _FRACTION)
+        place += stride
+        x, y, a = load_own(right[i], k), load_own(right[i], n), left[i]
+        g0 += repeat_own(a[uint64(j)]) * x
+        g1 += repeat_own(a[uint64(j + 1)]) * x
+        g2 += repeat_own(a[uint64(j + 2)]) * x
+        g3 += repeat_own(a[uint64(j + 3)]) * x
+        h0 += repeat_own(a[uint64(m)]) * y
+        h1 += repeat_own(a[uint64(m + 1)]) * y
+        h2 += repeat_own(a[uint64(m + 2)]) * y
+        h3 += repeat_own(a[uint64(m + 3)]) * y
+    add_to(out[j], k, g0), add_to(out[j + 1], k, g1), add_to(out[j + 2], k, g2), add_to(out[j + 3], k, g3)
+    add_to(out[m], n, h0), add_to(out[m + 1], n, h1), add_to(out[m + 2], n, h2), add_to(out[m + 3], n, h3)
+    return place
 
 
 @inline
