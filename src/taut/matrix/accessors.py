@@ -304,3 +304,12 @@ def row_norms(storage: Any, start: int, by_column: np.ndarray, out: np.ndarray) 
             j, value = entry(storage, start + i, position)
             norm += value * value * by_column[j]
         out[i] = norm
+
+
+@inline
+def add_weighted(storage: Any, i: int, amount: float, weights: np.ndarray, out: np.ndarray) -> None:
+    """`add_row`, with a weight for each entry."""
+    start, stop = line(storage, i)
+    for position in range(start, stop):
+        j, value = entry(storage, i, position)
+        out[j] += amount * value * weights[j]

@@ -30,6 +30,7 @@ def _source_stamp() -> int:
         "objective/losses.py",
         "objective/compiled.py",
         "solvers/lasso_steps.py",
+        "solvers/class_rows.py",
         "solvers/class_steps.py",
     )
     return zlib.crc32(b"".join((package / name).read_bytes() for name in shared))

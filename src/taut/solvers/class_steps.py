@@ -2,35 +2,20 @@
 
 One at a time they would read the column again for each class, and crawl: a common word is in use in most
 classes, and moving those together changes the loss very little.
-
-A row's parabola is Σ bend·(change − level)²/2 over the classes. For softmax the level is the mean change,
-weighted by the bends, and for a `pinned` loss it is the change in the row's own class.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint64
 
 from taut.matrix.accessors import entry, line
 from taut.matrix.jit import inline, lean_kernel, ordered_inline
-from taut.matrix.lanes import LANES, add_to, load, repeat, store, total
+from taut.solvers.class_rows import link, pull, push
 from taut.solvers.lasso_steps import OVERSHOOT, Schedule, caution, minimiser
 
 _MOST_TURNS = 8
 # The curvature that moving classes together is given, as a share of what each has. It outweighs rounding.
 _LEAST_TOGETHER = 1e-8
-
-ROW = np.dtype(
-    [
-        ("level", float),
-        ("excess", float),  # Σ bend·(change − level), which the own class of a pinned loss takes up.
-        ("total", float),  # Of the bends.
-        ("share", float),  # Its inverse, or 0 if the loss is pinned.
-        ("own", np.int64),
-    ],
-    align=True,
-)
 
 
 class Classes(NamedTuple):
@@ -47,17 +32,14 @@ class Classes(NamedTuple):
     curvatures: np.ndarray
     centres: np.ndarray  # Entries × intercepts.
     drift: np.ndarray
-    bends: np.ndarray  # Rows × classes, in whole lanes.
-    changes: np.ndarray  # In the scores. They all but cancel the level, so they need float64.
-    rows: np.ndarray  # Of ROW.
-    pinned: bool
-    scratch: np.ndarray  # Classes × classes, likewise.
+    rows: Any  # In a layout of `class_rows`.
+    scratch: np.ndarray  # Classes × classes, in whole lanes.
     unit: float
 
     def visit(self, storage: Any, j: int, c: int) -> float:
         first, last = self.firsts[c], self.firsts[c + 1]
         by_class, slopes, before = self.scratch[0], self.scratch[1], self.scratch[2]
-        _pull(self, storage, j, self.classes[first:last], by_class)
+        pull(self.rows, storage, j, self.classes[first:last], by_class)
         for a in range(first, last):
             slope = self.slope[a] + self.l2[a] * (self.x[a] - self.start[a]) + by_class[self.classes[a]]
             for k in range(len(self.drift)):
@@ -73,46 +55,8 @@ class Classes(NamedTuple):
                 change = by_class[self.classes[a]] = self.x[a] - before[a - first]
                 for k in range(len(self.drift)):
                     self.drift[k] += change * self.centres[a, k]
-            _push(self, storage, j, by_class)
+            push(self.rows, storage, j, by_class)
         return gain * self.unit
-
-
-@inline
-def _pull(model: Classes, storage: Any, j: int, classes: np.ndarray, out: np.ndarray) -> None:
-    """What the changes so far add to a column's slopes, in the lanes that hold these classes."""
-    start, stop = line(storage, j)
-    for a in range(len(classes)):
-        if a == 0 or classes[a] // LANES > classes[a - 1] // LANES:
-            slopes, lane = repeat(0.0), classes[a] // LANES * LANES
-            for position in range(start, stop):
-                i, value = entry(storage, j, position)
-                apart = load(model.changes[i], lane) - repeat(model.rows[i].level)
-                slopes += load(model.bends[i], lane) * repeat(value) * apart
-            store(out, lane, slopes)
-    for position in range(start, stop if model.pinned else start):
-        i, value = entry(storage, j, position)
-        out[uint64(model.rows[i].own)] -= value * model.rows[i].excess
-
-
-@inline
-def _push(model: Classes, storage: Any, j: int, steps: np.ndarray) -> None:
-    start, stop = line(storage, j)
-    for lane in range(0, len(steps), LANES):
-        step = load(steps, lane)
-        for position in range(start, stop if total(step * step) else start):
-            i, value = entry(storage, j, position)
-            row, change = model.rows[i], step * repeat(value)
-            add_to(model.changes[i], lane, change)
-            bent = total(load(model.bends[i], lane) * change)
-            if model.pinned:
-                row.excess += bent
-            else:
-                row.level += bent * row.share
-    for position in range(start, stop if model.pinned else start):
-        i, value = entry(storage, j, position)
-        row = model.rows[i]
-        row.level += value * steps[uint64(row.own)]
-        row.excess -= value * steps[uint64(row.own)] * row.total
 
 
 @ordered_inline
@@ -176,21 +120,9 @@ def measure_classes(storage: Any, model: Classes, schedule: Schedule, wariness: 
             for k in range(squares.shape[1]):
                 squares[a, k] = 0.0
         for position in range(start, stop):
-            i, value = entry(storage, j, position)
-            row, bends = model.rows[i], model.bends[i]
+            value = entry(storage, j, position)[1]
             cubes, length = cubes + abs(value) * value * value, length + value * value
-            for a in range(uint64(size)):
-                k = uint64(classes[a])
-                bend = value * bends[k]
-                share = value * (row.own == k) if model.pinned else bend * row.share
-                for lane in range(0, len(bends) if share else 0, LANES):
-                    linked = load(bends, lane) * repeat(-share)
-                    add_to(sums[a], lane, linked), add_to(squares[a], lane, linked * repeat(value))
-                sums[a, k] += bend
-                squares[a, k] += bend * value
-                if model.pinned:
-                    sums[a, uint64(row.own)] -= bend - share * row.total
-                    squares[a, uint64(row.own)] -= (bend - share * row.total) * value
+        cost = link(model.rows, storage, j, classes, sums, squares)
         for a in range(size):
             at = first + a
             model.l2[at] += caution(
@@ -198,8 +130,7 @@ def measure_classes(storage: Any, model: Classes, schedule: Schedule, wariness: 
             )
             for b in range(size):
                 model.curvatures[model.corners[c] + a * size + b] = squares[a, classes[b]]
-        lanes = min(size, squares.shape[1] // LANES)
-        schedule.costs[c] = 30.0 + 2.0 * lanes * (stop - start) + size * size
+        schedule.costs[c] = 30.0 + cost * (stop - start) + size * size
 
 
 @lean_kernel

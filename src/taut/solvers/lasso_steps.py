@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from taut.matrix.accessors import add_row, dot_row, entry, fetch, line
+from taut.matrix.accessors import add_row, add_weighted, dot_row, entry, fetch, line
 from taut.matrix.jit import inline, kernel, lean_kernel, method
 
 # Going past each minimiser saves a fifth of the sweeps on text.
@@ -159,12 +159,8 @@ class OneOutput(NamedTuple):
         if moved == x:
             return 0.0
         self.x[c] = _overshot(x, moved)
-        change, changes, bends = self.x[c] - x, self.changes, self.bends
-        self.drift[0] += change * self.centre[c]
-        start, stop = line(storage, j)
-        for position in range(start, stop):
-            i, value = entry(storage, j, position)
-            changes[i] += change * value * bends[i]
+        self.drift[0] += (self.x[c] - x) * self.centre[c]
+        add_weighted(storage, j, self.x[c] - x, self.bends, self.changes)
         return self.curvature[c] * (moved - x) ** 2
 
 

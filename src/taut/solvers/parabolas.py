@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from taut.matrix.lanes import LANES
 from taut.objective.losses import WestonWatkins, term_of
 from taut.objective.problem import Point, Problem
-from taut.solvers.class_steps import ROW, Classes, eliminate_intercepts, measure_classes
+from taut.solvers.class_rows import lay_out, whole_lanes
+from taut.solvers.class_steps import Classes, eliminate_intercepts, measure_classes
 from taut.solvers.lasso_steps import OneOutput, Schedule, add_scores, measure_columns
 
 # A logistic loss's curvature changes e-fold with each unit of a score, so a step is held to a few.
@@ -74,9 +74,10 @@ class JointParabola:
         places, classes = (np.ascontiguousarray(index) for index in np.nonzero(wanted.T))
         self._point, self._entries, columns = point, (classes, features[places]), features[places]
         unit = problem.mass / problem.live_rows  # Brings the bends within float32's range.
-        bends, rows = _class_bends(problem, point, damping, unit)
-        self._give = _intercepts_give(bends[:, :count], rows, pinned)[:, : count * problem.matrix.intercept]
-        start, sizes, lanes = point.theta[self._entries], wanted.sum(axis=0), bends.shape[1]
+        bends = _class_bends(problem, point, damping) / unit
+        rows, links = lay_out(bends, problem.targets[0], pinned, problem.matrix.sparse)
+        self._give = _intercepts_give(links)[:, : count * problem.matrix.intercept]
+        start, sizes, lanes = point.theta[self._entries], wanted.sum(axis=0), whole_lanes(count)
         firsts, corners = (np.append(0, np.cumsum(lengths)) for lengths in (sizes, sizes**2))
         terms = Classes(
             start=start,
@@ -90,22 +91,17 @@ class JointParabola:
             curvatures=np.empty(corners[-1]),
             centres=np.zeros((len(start), lanes)),
             drift=point.gradient[:, -1] / unit @ self._give,
-            bends=bends,
-            changes=np.zeros(bends.shape),
             rows=rows,
-            pinned=pinned,
             scratch=np.zeros((lanes, lanes)),
             unit=unit,
         )
         measure_classes(storage, terms, schedule, 0.0 if pinned else _WARINESS)
         self.terms = terms._replace(centres=terms.centres[:, :count] @ self._give)
         eliminate_intercepts(self.terms)
-        self.state = terms.x, terms.drift, terms.changes, rows["level"], rows["excess"]
+        self.state = terms.x, terms.drift, *rows.moving()
 
     def value(self) -> float:
-        terms = self.terms
-        apart = terms.changes - terms.rows["level"][:, None]
-        return _rise(terms) + 0.5 * float(np.vdot(terms.bends * apart, apart))
+        return _rise(self.terms) + self.terms.rows.value()
 
     def theta(self) -> np.ndarray:
         theta = self._point.theta.copy()
@@ -134,24 +130,14 @@ def _row_bends(problem: Problem, point: Point, curvatures: np.ndarray, damping: 
     return floored * problem.row_weights(problem.matrix.block(slice(0, problem.matrix.n_rows)))
 
 
-def _class_bends(
-    problem: Problem, point: Point, damping: float, unit: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The `bends` and `rows` of `Classes`."""
+def _class_bends(problem: Problem, point: Point, damping: float) -> np.ndarray:
     loss: Any = problem.loss
-    y, count = problem.targets, problem.outputs
+    y = problem.targets
     by_class = loss.coupling(y, *loss.evaluate(y, problem.matrix.scores(point.theta))[1:])[0]
-    bends, rows = np.zeros((y.shape[1], -(-count // LANES) * LANES), np.float32), np.zeros(y.shape[1], ROW)
-    bends[:, :count] = _row_bends(problem, point, by_class, damping).T / unit
-    rows["own"], rows["total"] = y[0], bends.sum(axis=1, dtype=np.float64)
-    rows["share"] = 0.0 if isinstance(loss, WestonWatkins) else 1.0 / (rows["total"] + 1e-200)
-    return bends, rows
+    return np.ascontiguousarray(_row_bends(problem, point, by_class, damping))
 
 
-def _intercepts_give(bends: np.ndarray, rows: np.ndarray, pinned: bool) -> np.ndarray:
+def _intercepts_give(links: np.ndarray) -> np.ndarray:
     """A root of the inverse Hessian in the intercepts. Any curvature will serve for moving all together."""
-    blend = np.eye(bends.shape[1])[rows["own"]] if pinned else 0.5 * rows["share"][:, None] * bends
-    links = blend.T @ bends
-    links = (links + links.T) * (1.0 - np.eye(len(links)))
     values, vectors = np.linalg.eigh(np.diag(links.sum(axis=1)) - links + links.mean())
     return vectors / np.sqrt(np.maximum(values, 1e-12 * values[-1]))

@@ -167,7 +167,8 @@ class ProximalNewton(Stepper):
             self._head_for(self._orthant.target(point))
             self._sweeps += 1.0
         else:
-            self.metric = None
+            self.metric = self._orthant = None
+            self.step_cost = ProximalNewton.step_cost
             accuracy = min(max(self._accuracy(), 1e-4), 0.03)
             sweeps = min(max(10 + 10 * self.steps, 2 * self._sweeps * matrix.sparse), 1000)
             least = 0.0 if self.effort.proof else _UNFELT * point.objective
@@ -228,9 +229,8 @@ class ProximalNewton(Stepper):
             gram.reshape(-1)[:: len(gram) + 1] += (floor * part.scales**2 * chosen)[chosen]
         extensible = keep == 1.0 and problem.quadratic and not part.matrix.sparse
         checked = single and keep == 1.0 and problem.outputs == 1
-        self.metric = WorkingHessian(
-            gram, places, keep == 1.0 and not single, keep == 1.0, extensible, single, checked
-        )
+        exact = keep == 1.0 and not single and (problem.quadratic or self._damping < 1e-6)
+        self.metric = WorkingHessian(gram, places, exact, keep == 1.0, extensible, single, checked)
         self._aim_on_gram()
         if checked and not self.metric.lasso.tells_apart((self.point.theta + self.direction)[0, columns]):
             self._single = False
@@ -261,7 +261,7 @@ class ProximalNewton(Stepper):
             return 3000 if precise else 2000
         # It is copied to be factorised, so the largest are for an X that dwarfs them, or must serve for good.
         room = matrix.entries // (2 if problem.quadratic else 4)
-        if problem.loss.joint and self._orthant:  # Steps on gradients alone may then never end.
+        if problem.loss.joint:  # Steps on gradients alone may then never end.
             room = LARGEST_HESSIAN if precise else max(2 * room, 4000**2)
         return max(3000, math.isqrt(min(room, LARGEST_HESSIAN)) * (not problem.scattered))
 
@@ -276,6 +276,8 @@ class ProximalNewton(Stepper):
     def _sweeps_are_dear(self, size: int) -> bool:
         """A sparse column costs far less to sweep than its row of a Hessian, which must be factorised too."""
         factorising = size**2 * (size / 200 + 25)  # Nanoseconds, where an entry's visit takes about two.
+        if self.problem.loss.joint and not self.problem.matrix.sparse:  # Each step would take more sweeps.
+            return 8 * self._swept > factorising + size**2 * self.problem.live_rows / 130
         outweighed = not self.problem.matrix.sparse or 4 * self._swept > factorising
         return self._sweeps > _MANY_SWEEPS and outweighed
 
