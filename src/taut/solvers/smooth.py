@@ -192,7 +192,8 @@ def _crawls(stepper: Stepper, steps: int) -> bool:
         whole_solve, used = 30.0 * system_cost(problem, problem.matrix.width), np.count_nonzero(theta) + 1.0
         patience = min(patience, max(20.0, whole_solve / pass_cost(problem) / stepper.step_cost))
         if stepper.metric is not None:  # Each step then factorises the Hessian of the non-zeros.
-            patience = min(patience, stepper.light_steps + 30.0 * whole_solve / used**3)
+            factors = 5.0 if problem.loss.joint else 1.0  # Classes that move together make it singular.
+            patience = min(patience, stepper.light_steps + 30.0 * whole_solve / (factors * used**3))
         if not problem.l2.any() and used > 2.5 * problem.live_rows * problem.outputs:
             patience = min(patience / 5, 12.0)  # An optimum needs no more coefficients than rows.
         elif stepper.decrement < 1e-2 * stepper.point.objective:
