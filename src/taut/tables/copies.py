@@ -67,7 +67,7 @@ def find_copies(
 
     None if they may agree by chance: new rows would then repeat old ones too. Usual rows keep their own.
     `left_out` counts the copies of frequent rows that a sample is without.
-    A column that would part the last copies does not count if it `identifies` rows.
+    A column that would part most copies does not count if it `identifies` rows.
     """
     if len(rows) < _FEWEST_ROWS:
         return None
@@ -77,10 +77,10 @@ def find_copies(
     for name in list(names):
         codes = _codes(part, name, places)
         _, finer, sizes = np.unique(kinds * (codes.max() + 1) + codes, False, True, True)
-        if sizes.max() == 1 and identifies(name):
+        still = sizes[finer] > 1
+        if still.mean() < 0.5 and identifies(name):
             names = [other for other in names if other != name]
             continue
-        still = sizes[finer] > 1
         tied, kinds, places = tied[still], finer[still], places[still]
         if not len(tied):
             return numbers, Frequent.among(numbers, y, len(rows))

@@ -51,7 +51,12 @@ def _above_remarks(frame: Any) -> int:
             end = at
         elif any(row.cells):
             break
-    return end
+    if end == len(frame):
+        return end
+    # Messages to classify, say, may have colons too, or nothing in their other columns.
+    nearest = [list(map(spelling, row)) for row in frame.head(end).tail(_NEAREST_ROWS).rows()]
+    alike = sum(": " in first or not any(others) for first, *others in nearest if first)
+    return end if alike <= len(nearest) / 10 else len(frame)
 
 
 @dataclass(frozen=True)

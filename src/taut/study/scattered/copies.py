@@ -67,13 +67,13 @@ def with_copies_tied(
     parts = both.fold(sampled)
     y = np.concatenate([part.y for part in parts])
     sample: Any = joined([part.source for part in parts], "the data")
-    others, oversampled = 1 - frequent.shares.sum(), frequent.shares[~frequent.usual].sum()
-    found = find_copies(sample, np.arange(len(y)), y, names, len(y) * oversampled / max(others, 1e-9))
-    if found and len(np.unique(found[0])) == len(y) > 0 and not len(frequent.numbers):
+    if len(y) and not len(frequent.numbers):
         # An identifier would have kept copies apart, and out of one sample.
         inputs = [name for name in names if not identifies(sample, examples.n_rows, name)]
         if 0 < len(inputs) < len(names):
             return with_copies_tied(examples, inputs, lambda *_: False)
+    others, oversampled = 1 - frequent.shares.sum(), frequent.shares[~frequent.usual].sum()
+    found = find_copies(sample, np.arange(len(y)), y, names, len(y) * oversampled / max(others, 1e-9))
     if found is None:
         return examples, None, 0
     blank = replace(examples.blank, layout=Layout(copies=np.empty(0, np.int64)))
