@@ -14,7 +14,7 @@ from taut.errors import DataError
 
 # In an array of text, every row takes the room of the longest.
 _LONGEST_LABEL = 1000
-_BOUND = re.compile(r"^\s*[<>≤≥]\W*\d|\d ?\+\s*$")
+_BOUND = re.compile(r"^\s*[<>≤≥＜＞][^>]+$|\d ?\+\s*$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class Target:
         if self.number is None:
             return self._labels(fetch(self.column, ""), classes)
         column = fetch(self.column, self.number.mark)
-        if bounds := [text for text in bounds_in(column) if text not in self.number.missing]:
+        if bounds := bounds_in(column, self.number.missing):
             raise DataError(
                 f"The target {self.column!r} holds bounds such as {bounds[0]!r}, and leaving their rows out "
                 f"would bias the model. Write numbers in their place, or give --missing {bounds[0]!r}."
@@ -55,7 +55,8 @@ class Target:
         return rows, np.array(labels)[cells.codes]
 
 
-def bounds_in(column: Column) -> list[str]:
-    """Values such as <0.5 and 100+, which are no gaps: they stand for the smallest and the largest."""
+def bounds_in(column: Column, missing: Sequence[str]) -> list[str]:
+    """Values such as <0.5, <LOD and 100+, which are no gaps: they stand for the smallest and the largest."""
     cells = column.values if isinstance(column, Cells) else ()
-    return sorted(spelling(cell) for cell in cells if isinstance(cell, str) and _BOUND.search(cell))
+    bounds = {spelling(cell) for cell in cells if isinstance(cell, str) and _BOUND.search(cell)}
+    return sorted(bounds.difference(missing))

@@ -16,6 +16,7 @@ from taut.tables import Reading, Table
 from taut.tables.copies import Frequent, find_copies
 from taut.tables.remembered import Remembered
 from taut.tables.roles import is_called_id, is_identifier
+from taut.tables.targets import notes_on_strays
 
 if TYPE_CHECKING:
     from taut.study.selection import Candidate, Search
@@ -65,6 +66,7 @@ class Parts:
         task, dtype, self.classes = checked_target(
             values, counts, examples.n_rows, task, bool(examples.target), tested
         )
+        self.notes += notes_on_strays(values, counts, task)
         if isinstance(examples.source, Table) and len(examples.source) <= _REMEMBERED_ROWS:
             examples = replace(examples, source=Remembered.of(examples.source))
         self.everything = replace(examples, y=examples.y.astype(dtype, copy=False))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from taut.encoding import Cells, Number, Tally, Target
-from taut.encoding.cells import as_cells, level_key, spelling
+from taut.encoding.cells import as_cells, level_key, listed, spelling
 from taut.encoding.target import bounds_in
 from taut.errors import DataError
 from taut.tables.census import count_levels, rows_by_value
@@ -27,9 +27,9 @@ def learn_target(
             f"The target {name!r} holds dates. Turn them into numbers, such as days since a start."
         )
     number = styles.number(name, column, forced=task == "regression")
-    if number and (task == "regression" or not _has_worded_class(number, column, task)):
-        guessed = set(bounds_in(column)).difference(styles.missing)
-        number = replace(number, missing=tuple(text for text in number.missing if text not in guessed))
+    bounds = bounds_in(column, styles.missing)
+    if number and (task == "regression" or not ((task and bounds) or _has_worded_class(number, column))):
+        number = replace(number, missing=tuple(text for text in number.missing if text not in bounds))
         rows, y = Target(column=name, number=number).read(lambda *_: column, (), tally)
         target = Target(column=name, number=number)
         notes += styles.notes_on(number)
@@ -82,10 +82,21 @@ def infer_task(values: np.ndarray, counts: np.ndarray, most_classes: int) -> str
     return "classification" if len(values) == 2 or (numbered and even) else "regression"
 
 
-def _has_worded_class(number: Number, column: Cells | np.ndarray, task: str | None) -> bool:
+def notes_on_strays(values: np.ndarray, counts: np.ndarray, task: str) -> list[str]:
+    """A mistyped label adds a class, or turns two classes into a regression. It may also be a rare case."""
+    rare = counts <= max(5, counts.sum() / 1000)
+    n_rows, usual = counts[rare].sum(), counts[~rare]
+    if not n_rows or len(usual) < 2 or usual.min() < 10 * n_rows or (task == "regression" and len(usual) > 2):
+        return []
+    strays = [repr(spelling(value)) for value in values[rare].tolist()]
+    return [
+        f"The target has {len(usual)} usual values, but is {listed(strays, 8)} in {n_rows:,} of "
+        f"{counts.sum():,} rows. If that is a mistake, correct it or give --missing={strays[0]}."
+    ]
+
+
+def _has_worded_class(number: Number, column: Cells | np.ndarray) -> bool:
     """Whether the column is a few labels such as 1, 2 and "3+", where no class must be lost as a stray."""
-    if task == "classification" and bounds_in(column):
-        return True
     few = isinstance(column, Cells) and len(column.values) <= _FEW_LABELS
     return few and any(number.value(cell) is None for cell in as_cells(column).values)
 

@@ -21,6 +21,7 @@ from taut.study.scattered.examples import ScatteredExamples
 from taut.study.scattered.reading import scattered_examples
 from taut.study.scattered.trial import ScatteredTrial
 from taut.tables.home import Home
+from taut.tables.targets import notes_on_strays
 
 
 def refuse_unstreamable(
@@ -102,6 +103,7 @@ class ScatteredParts(Parts):
         task, dtype, self.classes = checked_target(
             found.values, found.counts, found.n_rows, task, bool(examples.target), tested
         )
+        self.notes += notes_on_strays(found.values, found.counts, task)
         self.everything = replace(
             examples,
             dtype=dtype,
