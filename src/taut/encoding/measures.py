@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from taut.encoding.cells import GAPS, Cells, Column, PartTally, Tally, Unreadable, require_readable, spelling
-from taut.encoding.parsing import DAY, parse_date, parse_number
+from taut.encoding.parsing import CLOCK, DAY, parse_date, parse_number
 from taut.errors import DataError
 
 YEAR = 365.2425
@@ -188,19 +188,20 @@ class Number(Measure):
 class Date(Measure):
     """A trend in years, and the `seasons` ("year", "week", "day") that the training rows span.
 
-    If `serial`, a plain number counts days as spreadsheets do.
+    If `serial`, a plain number counts days as spreadsheets do. A `clock` has times of day, and no trend.
     """
 
     role = "date"
     order: str | None = None
     seasons: Sequence[str] = ()
     serial: bool = False
+    clock: bool = False
 
     @cached_property
     def names(self) -> list[str]:
         waves = [f"{season} {f}{k}" for season, k, _ in self._waves for f in ("sin", "cos")]
         weekdays = [f"is a {day}" for day in _WEEKDAYS] * ("week" in self.seasons)
-        parts = ["trend (years)", *waves, *weekdays, *["is missing"] * self.gaps]
+        parts = [*["trend (years)"] * (not self.clock), *waves, *weekdays, *["is missing"] * self.gaps]
         return [f"{self.column} {part}" for part in parts]
 
     @property
@@ -215,7 +216,7 @@ class Date(Measure):
     def terms(self, x: Any) -> list[Any]:
         gap = np.isnan(x)
         days = np.where(gap, self.mean, x)
-        terms = [(days - self.mean) / YEAR]
+        terms = [] if self.clock else [(days - self.mean) / YEAR]
         terms += [wave(days * speed) * ~gap for *_, speed in self._waves for wave in (np.sin, np.cos)]
         if "week" in self.seasons:
             weekday = np.floor(x) % 7
@@ -225,7 +226,7 @@ class Date(Measure):
     def parse(self, text: str) -> float:
         if self.serial and 0 < (days := parse_number(text.replace(",", "."), ".")[0]) < _LAST_SERIAL:
             return days - _SERIAL_OF_1970
-        return parse_date(text, self.order)
+        return parse_date(f"1970-01-01 {text}" if self.clock and CLOCK.match(text) else text, self.order)
 
     def refuse_other_style(self, text: str) -> None:
         if not all(isnan(parse_date(text, order)) for order in ("dmy", "mdy")):

@@ -27,6 +27,8 @@ _CLEAR_DAYS = (
 )
 # How spreadsheets show a month. With a space, as in "Mar 21", the number is a day.
 SHORT_MONTH = re.compile(r"([A-Za-z]{3})(?:-| ?['’])(\d\d)")
+_QUARTER = re.compile(r"(?i)(\d{4})[-/ ]?Q([1-4])|Q([1-4])[-/ ]?(\d{4})")
+CLOCK = re.compile(r"(\d\d?):\d\d")
 _DAYS = {None: (), "dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
 _EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _REMEMBERED = 1 << 17
@@ -92,6 +94,9 @@ def _past_the_hour(text: str) -> tuple[float, int | None]:
 def _day(text: str, order: str | None) -> float:
     if short := SHORT_MONTH.fullmatch(text):
         return _first_match(f"{short[1]} {19 if short[2] >= '50' else 20}{short[2]}", ("%b %Y",))
+    if quarter := _QUARTER.fullmatch(text):
+        year, number = quarter[1] or quarter[4], int(quarter[2] or quarter[3])
+        return _first_match(f"{year} {3 * number - 2}", ("%Y %m",))
     return _first_match(re.sub(r"[-/., ]+", " ", _WEEKDAY.sub("", text)), (*_DAYS[order], *_CLEAR_DAYS))
 
 

@@ -73,6 +73,8 @@ def _treatment(encoder: Encoder) -> str:
         gaps = ["gaps"] * encoder.gaps + [f"the code {code:g}" for code in encoder.codes]
         filled = f" For {' and '.join(gaps)}: the mean, {encoder.mean:.4g}, and a flag." * bool(gaps)
         return f"A number, from {encoder.low:.6g} to {encoder.high:.6g}.{filled}"
+    if isinstance(encoder, Date) and encoder.clock:
+        return "A time of day: a cycle over the day."
     if isinstance(encoder, Date):
         return "A date: a trend" + "".join(f", a cycle over the {season}" for season in encoder.seasons) + "."
     if isinstance(encoder, Category):

@@ -21,10 +21,16 @@ from taut.tables.table import Table
 ROLES = ("number", "category", "date", "text", "ignored")
 MAX_WORDS = 100_000
 _JUDGED_ROWS = 5000
+_LONG_NUMBER = 1e7
 _IDENTIFIER = "an identifier"
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(id[\W_]|(index|idx|rownames|unnamed: 0)$))|[a-z]I[dD]$")
 # Weaker than an id: a Reynolds number measures something.
 _SERIAL_NAME = re.compile(r"(?i:(^|[\W_])(no\.?|nr\.?|num|number|code|ref|serial)$)|[a-z](No|Nr|Number)$|#$")
+# Weaker still: these name rows only with long numbers.
+_ACCOUNT_NAME = re.compile(
+    r"(?i)(account|acct|card|customer|client|invoice|order|phone|mobile|telefon|barcode|nummer)$"
+    r"|(^|[\W_])(tel|ssn|ean|upc|isbn|sku)$"
+)
 _MEASURE_NAME = re.compile(
     r"(?i)(^|[\W_])(year|yr|quarter|month|week|day|hour|minute|second|date|time|timestamp|period|age"
     r"|dose|dosage|concentration|temperature|distance|depth|length|size|weight|price|population)s?($|[\W_])"
@@ -135,6 +141,12 @@ def settle_encoders(
         learned.encoders.append(choice)
         learned.columns[name] = column
         learned.notes += _notes(choice, styles)
+        long = isinstance(choice, Number) and choice.low >= _LONG_NUMBER
+        if long and not forced and not _MEASURE_NAME.search(name) and _like_accounts(np.asarray(column)):
+            learned.notes.append(
+                f"Column {name!r} is used as a measurement, but looks like account or phone numbers. "
+                "If it only names rows, --drop it."
+            )
     if not learned.encoders:
         reasons = "".join(f" {name!r} is {why}." for name, why in list(learned.ignored.items())[:5])
         raise DataError(
@@ -156,6 +168,8 @@ def _choose(
             return replace(number, codes=codes) if codes else number, x
     elif role == "number":
         raise DataError(f"Column {name!r} holds dates, not numbers. Give --role {name + '=date'!r}.")
+    elif role in (None, "date") and (clock := styles.clock(name, column, forced)):
+        return clock, clock.read(column, tally)
     elif role in (None, "date") and (date := styles.date(name, column, forced)):
         x = date.read(column, tally)
         return replace(date, seasons=_seasons(x[~np.isnan(x)])), x
@@ -202,8 +216,18 @@ def _identifies(name: str, x: np.ndarray, styles: Styles, alone: bool) -> bool:
     # Years, and settings in round steps such as 10, 20, 50, rise through a file too.
     if not _SERIAL_NAME.search(name) and (1700 < x.min() <= x.max() <= 2100 or not (x % 5).any()):
         return False
-    serial = _counts_on(x) or (distinct == 1 and bool(_SERIAL_NAME.search(name)))
-    return np.ptp(x) < 1.5 * len(styles.table) * styles.thinning or (serial and len(x) >= 20)
+    named = _SERIAL_NAME.search(name)
+    serial = _counts_on(x) or (named and distinct == 1)
+    serial = serial or ((named or _ACCOUNT_NAME.search(name)) and _like_accounts(x))
+    return np.ptp(x) < 1.5 * len(styles.table) * styles.thinning or bool(serial and len(x) >= 20)
+
+
+def _like_accounts(x: np.ndarray) -> bool:
+    """Whether numbers are whole, nearly all distinct, and of one length of eight or more digits."""
+    x = x[:_JUDGED_ROWS][~np.isnan(x[:_JUDGED_ROWS])]
+    if len(x) < 20 or x.min() < _LONG_NUMBER or (x % 1).any():
+        return False
+    return len(str(int(x.min()))) == len(str(int(x.max()))) and len(np.unique(x)) >= 0.95 * len(x)
 
 
 def _counts_on(x: np.ndarray) -> bool:
@@ -289,6 +313,8 @@ def _notes(encoder: Encoder, styles: Styles) -> list[str]:
             f"indicator. If it is a real value, give --not-missing={code:g}."
             for code in encoder.codes
         ]
+    if isinstance(encoder, Date) and encoder.clock:
+        return [f"Column {encoder.column!r}: read as times of day."]
     if isinstance(encoder, Date) and encoder.serial:
         return [f"Column {encoder.column!r}: numbers are read as a spreadsheet's dates."]
     if isinstance(encoder, Date) and encoder.order:

@@ -13,7 +13,7 @@ import numpy as np
 from taut.encoding import Cells, Column, Date, Number
 from taut.encoding.cells import GAPS, listed, spelling
 from taut.encoding.measures import STAMPS
-from taut.encoding.parsing import SHORT_MONTH, parse_date, parse_number
+from taut.encoding.parsing import CLOCK, SHORT_MONTH, parse_date, parse_number
 from taut.errors import DataError
 from taut.tables.options import Reading
 from taut.tables.table import PADDED_CODE, Table
@@ -21,6 +21,7 @@ from taut.tables.table import PADDED_CODE, Table
 # A style is judged on this many distinct values, and then has to hold for all.
 _JUDGED_VALUES = 1500
 _MOST_MARKERS = 3
+_MINUTES_A_DAY = 1440
 _STAND_IN = re.compile(r"-[19]|-?99+([78]|\.9+)?|-[1-9]00+|-(77+|88+)|-3276[78]|32767|65535")
 
 
@@ -108,6 +109,19 @@ class Styles:
             )
         serial = forced and not any(clear | read["dmy"] | read["mdy"]) and any(map(is_number, written))
         return Date(column=name, missing=self.missing, order=order, serial=serial)
+
+    def clock(self, name: str, column: Column, forced: bool) -> Date | None:
+        """An encoder for times of day. Slots that each have many rows say more as a category."""
+        if not isinstance(column, Cells):
+            return None
+        if not forced and len(column.values) <= min(len(column) * self.thinning / 10, _MINUTES_A_DAY + 1):
+            return None
+        clock = Date(column=name, missing=self.missing, seasons=["day"], clock=True)
+        written = self._written(column)
+        hours = {text: int(found[1]) for text in written if (found := CLOCK.match(text))}
+        times = {text for text in hours if not isnan(clock.parse(text))}
+        # Beyond 24:00 they are durations.
+        return clock if _mostly(times, written) and max(hours.values()) <= 24 else None
 
     def refuse_spoilt_numbers(self, name: str, cells: Cells) -> None:
         """Mostly fractions, among too much else to be read, would pass for categories or identifiers."""
