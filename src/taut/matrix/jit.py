@@ -32,6 +32,7 @@ def _source_stamp() -> int:
         "solvers/lasso_steps.py",
         "solvers/class_rows.py",
         "solvers/class_steps.py",
+        "solvers/dual_layouts.py",
     )
     return zlib.crc32(b"".join((package / name).read_bytes() for name in shared))
 

@@ -162,7 +162,7 @@ class Problem:
         )
 
     def penalty(self, theta: np.ndarray) -> float:
-        ridge = 0.5 * float(np.vdot(theta, theta * self.l2))
+        ridge = 0.5 * float(np.einsum("kj,kj->", theta, theta * self.l2))
         return ridge if self.l1 is None else ridge + float((np.abs(theta) @ self.l1).sum())
 
     def evaluate(self, theta: np.ndarray) -> Point:

@@ -6,7 +6,7 @@ a further penalty about a centre, which follows it after each epoch and so in th
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from taut.objective.bounds import allowing_for_rounding, dual_plane, held, lower
 from taut.objective.kinks import assess, errors_at, measure
 from taut.objective.losses import term_of
 from taut.objective.problem import Problem
+from taut.solvers.dual_layouts import zeros_for
 from taut.solvers.dual_steps import ROW, State, ascend_blocks, ascend_rows, shuffle_urgent, step_rule
 from taut.solvers.effort import ROUGH_GAP, Effort, NotFinite, Solution
 
@@ -26,6 +27,7 @@ _LONGEST_WAIT = 32  # Epochs between visits to a row.
 _URGENT = 2.0  # The multiple of the mean gap that earns a row a visit in every epoch.
 _CAUTIOUS_EPOCHS = 8  # Steps grow bolder over these, since overshooting would only slow an easy problem.
 _QUICK = 0.15  # While an epoch leaves less than this of the gap, no row is passed over.
+_CRAWL = 0.2  # A share of the gap that, left by the longest wait, calls for momentum.
 _FAIR_TRIAL = 0.04  # Of the epochs allowed.
 _OVERHEAD = 0.02  # Of an epoch, however few rows are awake.
 
@@ -50,7 +52,7 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
     history: list[float] = []
     falls: list[float] = []  # The gaps themselves: on the way to an exact fit the objective falls with them.
     certified_at = math.inf
-    spent, least = 0.0, -math.inf
+    spent, least, momentum = 0.0, -math.inf, _Momentum(problem, state)
     bar = goal = tol if effort.proof else max(tol, ROUGH_GAP * min(10 * state.theta.size / live, 1.0))
     while True:
         awake = shuffle_urgent(rows, least, len(history), order)
@@ -82,6 +84,8 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
             bar, certified_at = 0.7 * expected * max(tol / best.gap, 0.1), spent
         centre[tied] += drift
         state.theta[tied] += ties * drift
+        if len(history) % _LONGEST_WAIT == 0 and momentum.leap(falls[-1]):
+            effort.spend(problem, 0.5)
         # Rows are visited about as often as their share of the gap deserves: all of them every so often.
         if len(history) == 1:
             rows["urgency"] = np.maximum(rows["gap"], gap / live)
@@ -93,6 +97,32 @@ def ascend(problem: Problem, start: Solution | None, tol: float, effort: Effort,
             or len(history) == 1
         )
         least = -math.inf if everyone else _URGENT * gap / (live * wait)
+
+
+class _Momentum:
+    """Nesterov's, from one visit of all rows to the next. Where ascent crawls, it saves most epochs."""
+
+    def __init__(self, problem: Problem, state: State) -> None:
+        self._problem, self._state, self._rounds, self._gap = problem, state, 0, math.inf
+        self._reached = self._leapt = np.empty(0)  # The terms' multipliers, before and after the last leap.
+
+    def leap(self, gap: float) -> bool:
+        """It begins once the `gap` falls slowly, and stops whenever the epochs have turned back."""
+        problem, state, y = self._problem, self._state, self._problem.targets
+        loss: Any = problem.loss
+        if (term := term_of(loss)) is None:
+            return False
+        u = loss.to_terms(y, np.maximum(state.multipliers.T, 0.0 if loss.joint else -np.inf))
+        before, leapt, self._reached, self._leapt = self._reached, self._leapt, u, u
+        crawls, self._gap = gap > _CRAWL * self._gap, gap
+        onward = (self._rounds or crawls) and np.vdot(u - leapt, u - before) > 0.0
+        self._rounds = self._rounds + 1 if onward else 0
+        if self._rounds:
+            self._leapt = np.clip(u + self._rounds / (self._rounds + 3) * (u - before), term.low, term.high)
+            pulled = problem.matrix.pull(loss.from_terms(y, self._leapt - u) * state.rows["weight"]).T
+            state.multipliers[:] = loss.from_terms(y, self._leapt).T
+            state.theta[: len(pulled)] -= state.leeway[: len(pulled), None] * pulled
+        return self._rounds > 0
 
 
 def _ties(problem: Problem, leeway: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -189,14 +219,15 @@ def _initial_state(problem: Problem) -> State:
     if not math.isfinite(norms.sum()):
         raise NotFinite
     leeway[-1] = _intercept_leeway(problem, norms)
-    multipliers, theta = np.zeros((matrix.n_rows, problem.outputs)), np.zeros((len(leeway), problem.outputs))
+    multipliers = np.zeros((matrix.n_rows, problem.outputs))
+    layout, theta = zeros_for(matrix, problem.outputs)
     if problem.tilt is not None:
         theta[: matrix.width] = -leeway[: matrix.width, None] * problem.tilt.T
     rows = np.zeros(matrix.n_rows, ROW)
     rows["target"], rows["norm"] = problem.targets[0], norms
     rows["weight"] = problem.unit * (1.0 if problem.weights is None else problem.weights)
     uniform = bool((leeway[:-1] == leeway[0]).all())
-    return State(theta, leeway, uniform, multipliers, rows, np.empty(problem.outputs))
+    return State(theta, leeway, uniform, multipliers, rows, np.empty(problem.outputs), layout)
 
 
 def _certify(problem: Problem, state: State, theta: np.ndarray) -> Solution:

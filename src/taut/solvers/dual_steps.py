@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from taut.matrix.accessors import add_row, dot_row, entry, fetch, line, locate
+from taut.matrix.accessors import add_row, add_weighted, dot_row, fetch, locate
 from taut.matrix.jit import inline, lean_kernel, method
 from taut.matrix.lanes import prefetch
 from taut.objective.compiled import evaluate
 from taut.objective.losses import Logistic, Loss, Piecewise, Softmax, WestonWatkins, exp_negative
+from taut.solvers.dual_layouts import move, score
 
 step = method("step")
 _LOOK_AHEAD = 6
@@ -108,7 +109,7 @@ class _RivalsStep(NamedTuple):
                 moved = min(max(wanted, 0.0), loss.high)
                 excess += moved - u[k] if k != y else 0.0
                 slope += q / (q + loss.width) if k != y and moved == wanted else 0.0
-            if abs(excess) <= 1e-9 * abs(total):
+            if abs(excess) <= 1e-9 * abs(total) - 1e-15 * u[y]:  # That is minus the rivals' sum.
                 break
             low, high = (total, high) if excess > 0.0 else (low, total)
             total += excess / slope
@@ -143,12 +144,13 @@ def step_rule(loss: Loss) -> Any:
 class State(NamedTuple):
     """θ = centre − leeway·Σ weight·u·a. The intercept, if there is none, has no leeway."""
 
-    theta: np.ndarray  # (columns + 1) × outputs, so that a column's outputs are adjacent.
+    theta: np.ndarray  # (columns + 1) × outputs.
     leeway: np.ndarray
     uniform: bool  # Whether every feature has the same leeway, which spares a load for each entry.
     multipliers: np.ndarray  # Rows × outputs.
     rows: np.ndarray  # Of ROW.
     scratch: np.ndarray  # One for each output.
+    layout: Any  # Of θ, if there are several outputs.
 
 
 @lean_kernel
@@ -196,8 +198,8 @@ def ascend_rows(
         i = order[turn]
         row, weight = state.rows[i], state.rows[i].weight
         _look_ahead(storage, state, order, turn)
-        score, q = dot_row(storage, i, w) + w[-1], _stiffness(row, leeway[-1], boldness)
-        change, value, gap, room = step(rule, row.target, score, u[i], q, _MOMENTUM * boldness * row.change)
+        z, q = dot_row(storage, i, w) + w[-1], _stiffness(row, leeway[-1], boldness)
+        change, value, gap, room = step(rule, row.target, z, u[i], q, _MOMENTUM * boldness * row.change)
         _record(row, value, gap, boldness)
         row.urgency = row.gap if weight * room > _FAR * mean_gap else row.urgency or _WOKEN * mean_gap
         row.change = change
@@ -208,39 +210,23 @@ def ascend_rows(
         if state.uniform:
             add_row(storage, i, -weight * change * leeway[0], w)
         else:
-            start, stop = line(storage, i)
-            for position in range(start, stop):
-                j, x = entry(storage, i, position)
-                w[j] -= weight * change * x * leeway[j]
+            add_weighted(storage, i, -weight * change, leeway, w)
 
 
 @lean_kernel
 def ascend_blocks(storage: Any, rule: Any, state: State, order: np.ndarray, boldness: float) -> None:
     """Visit rows that have an output for each class."""
-    theta, leeway, z, count = state.theta, state.leeway, state.scratch, state.theta.shape[1]
+    z, layout = state.scratch, state.layout
     for turn in range(len(order)):
         i = order[turn]
-        row, weight = state.rows[i], state.rows[i].weight
+        row, u, moved = state.rows[i], state.multipliers[i], False
         _look_ahead(storage, state, order, turn)
-        start, stop = line(storage, i)
-        for position in range(start, stop):
-            prefetch(theta, np.int64(entry(storage, i, position)[0]) * count)
-        for k in range(count):
-            z[k] = theta[-1, k]
-        for position in range(start, stop):
-            j, x = entry(storage, i, position)
-            for k in range(count):
-                z[k] += x * theta[j, k]
-        u = state.multipliers[i]
-        value, gap = step(rule, int(row.target), z, u, _stiffness(row, leeway[-1], boldness))
+        score(layout, storage, i, order[min(turn + 1, len(order) - 1)], z)
+        value, gap = step(rule, int(row.target), z, u, _stiffness(row, state.leeway[-1], boldness))
         _record(row, value, gap, boldness)
-        moved = False
-        for k in range(count):
+        for k in range(len(z)):
             moved |= z[k] != 0.0
             u[k] += z[k]
-            theta[-1, k] -= weight * leeway[-1] * z[k]
-        for position in range(start, stop if moved else start):
-            j, x = entry(storage, i, position)
-            amount = weight * x * (leeway[0] if state.uniform else leeway[j])
-            for k in range(count):
-                theta[j, k] -= amount * z[k]
+            z[k] *= -row.weight
+        if moved:
+            move(layout, storage, i, z, state.leeway, state.uniform)
