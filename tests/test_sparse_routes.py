@@ -85,3 +85,19 @@ def test_a_huge_entry_that_leaves_a_fit_unproven_is_named(l1_ratio):
     X.data[X.indptr[5]] = 1e200
     with pytest.raises(taut.DataError, match=r"1e\+200.*row 5"):
         estimator.fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("loss", "classes", "stored"),
+    [
+        ("absolute", 2, sparse.csr_array),
+        ("hinge", 5, sparse.csr_array),
+        ("hinge", 5, sparse.csr_array.toarray),
+    ],
+)
+def test_momentum_ends_an_ascent_that_crawls(loss, classes, stored, monkeypatch):
+    """Without it, the absolute loss is unproven after 10,000 passes."""
+    monkeypatch.setattr("taut.solvers.choose._dual_epochs", lambda *_: np.inf)
+    estimator, X, y, weights = documents(loss, (330, 200), classes, alpha=2e-5)
+    X.data[X.indices == 3] *= 100 if classes > 2 else 1  # A column that is given less leeway.
+    assert_truly_certified(estimator, stored(X), y, weights)

@@ -242,3 +242,12 @@ def test_a_measure_that_the_file_is_sorted_by_is_no_identifier():
 
 def test_a_blank_row_among_dates_is_not_counted_as_left_out(orders):
     assert taut.fit(pl.concat([orders, orders.clear(1)]), "price", alpha=1).rows["dropped"] == 0
+
+
+def test_a_model_warns_of_the_total_that_it_does_not_predict(tmp_path):
+    frame = pl.DataFrame(ROWS, schema=["item", "region", "units", "price"], orient="row")
+    path = tmp_path / "sales.csv"
+    path.write_text(f"{frame.write_csv()}Total,,{UNITS},{PRICE}\n")
+    model = taut.fit(frame, target="price").model
+    with pytest.warns(UserWarning, match="left out"):
+        assert len(model.predict(path)) == len(ROWS)

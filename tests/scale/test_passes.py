@@ -124,7 +124,8 @@ def test_columns_whose_squares_underflow(form, options):
     np.testing.assert_allclose(found.coef * units, plain.coef, atol=0.01)
 
 
-def test_most_rows_tied_at_the_kink():
+@pytest.mark.parametrize("seed", [0, 2])
+def test_most_rows_tied_at_the_kink(seed):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40_000, 5))
     assert_same_optimum(X, (rng.random(len(X)) < 0.05).astype(int), Settings("hinge", 1e-3))

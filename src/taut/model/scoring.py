@@ -1,5 +1,6 @@
 """X·Wᵀ + b for whatever rows a user hands over, checked without a pass of its own."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -31,8 +32,11 @@ def any_scores(model: "Model", rows: Any, tally: Tally) -> np.ndarray:
         return _completed(model, scores, lambda name, _: Cells([cell_of(rows, name)], np.zeros(1, np.intp)))
     from taut.tables import Reading, read_batches
 
-    batches, own = read_batches(rows, Reading(), model.columns), PartTally()
-    parts = [_batch_scores(model, batch, own) for batch in batches]
+    own, parts = PartTally(), []
+    for batch in read_batches(rows, Reading(), model.columns):
+        parts.append(_batch_scores(model, batch, own))
+        for note in batch.notes if batch is not rows else ():  # Such as that a row of totals is left out.
+            warnings.warn(note, stacklevel=4)
     if not isinstance(tally, PartTally):
         require_readable(own, sum(map(len, parts)))
     tally.update(own)

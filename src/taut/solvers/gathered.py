@@ -49,7 +49,9 @@ def solve_gathered(
         if effort.proof and (
             share * problem.live_rows <= 2 * count or share < 0.02 or tried or effort.exhausted
         ):
-            working = _working_set(problem, sample, _Near(theta, _row_scales(problem)), rounded, tried, count)
+            # Where many rows tie, the very nearest may be copies of too few to hold θ in every direction.
+            near = _Near(theta, _row_scales(problem), reach if tried and not lower else 0.0)
+            working = _working_set(problem, sample, near, rounded, tried, count)
             found = solve(working, Solution(theta, math.inf), 0.25 * tol) if working else Solution(theta, 0.0)
             effort.spend(problem, 2)
             point, gap = measure(problem, found.theta), best.gap
@@ -73,10 +75,11 @@ class _Near(NamedTuple):
 
     theta: np.ndarray
     scales: np.ndarray
+    least: float  # Rows within this distance are equally near.
 
     def distances(self, part: Problem, errors: np.ndarray) -> np.ndarray:
         lengths = np.maximum(part.matrix.row_norms(self.scales), 1.0)
-        return distances_of(part, errors, lengths)
+        return np.maximum(distances_of(part, errors, lengths), self.least)
 
 
 def _row_scales(problem: Problem) -> np.ndarray:
