@@ -91,7 +91,8 @@ def _value(estimator, part, W, b, blur):
     else:
         own = y[:, None] == np.unique(y)
         z = z if len(W) > 1 else np.column_stack([0 * z, z])
-        margins = (z[own][:, None] - z)[~own].reshape(len(z), -1) - blur.max(axis=1, keepdims=True)
+        margins = (z[own][:, None] - z)[~own].reshape(len(z), -1)
+        margins -= np.take_along_axis(blur, np.abs(blur).argmax(axis=1, keepdims=True), axis=1)
         if loss == "hard_margin":
             return penalty / min(margins.min(), 1) ** 2 if margins.min() > 0 else np.inf
         if loss == "logistic":

@@ -31,6 +31,7 @@ HARD_SEEDS = {
     "columns that are dependent but for their own rounding": (61918,),
     "a coefficient that overflows": (303835,),
     "a free column that separates three rows": (304291,),
+    "margins within the rounding of large scores": (403511,),
 }
 
 
@@ -138,3 +139,13 @@ def test_indicators_of_every_level_beside_an_intercept_take_the_least_norm(rows,
         y = rng.normal(size=rows)
         expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
         np.testing.assert_allclose(taut.LinearRegressor().fit(X, y).coef_, expected, atol=1e-8)
+
+
+def test_a_hard_margin_is_held_by_one_copy_of_each_row():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 6))
+    y = X[:, 0] > X[:, 1]
+    once = taut.LinearClassifier("hard_margin").fit(X, y)
+    repeated = taut.LinearClassifier("hard_margin").fit(np.tile(X, (100, 1)), np.tile(y, 100))
+    assert repeated.certificate_.objective == pytest.approx(once.certificate_.objective, rel=1e-6)
+    assert len(repeated.support_) == len(once.support_)

@@ -17,7 +17,7 @@ _BAND = 8  # Rows of a product that are summed at once.
 
 
 @register_jitable
-def _whole_registers(width: int, itemsize: int) -> int:
+def whole_registers(width: int, itemsize: int = 8) -> int:
     return width + -width % (_REGISTER // itemsize)
 
 
@@ -25,7 +25,7 @@ def _whole_registers(width: int, itemsize: int) -> int:
 def aligned_zeros(n_rows: int, width: int, dtype: Any) -> np.ndarray:
     """Rows of whole registers, and so at least `width` long. Loads that straddle cache lines are slower."""
     size = np.empty(0, dtype).itemsize
-    count, length = LINE * 8 // size, _whole_registers(width, size)
+    count, length = LINE * 8 // size, whole_registers(width, size)
     space = np.zeros(n_rows * length + count, dtype)
     first = count - np.int64(space.ctypes.data) // size % count
     return space[first : first + n_rows * length].reshape(n_rows, length)
@@ -40,7 +40,7 @@ def narrow_gram(
     """
     width = n_columns + 1 + len(extra)
     tile = aligned_zeros(_TILE, padded(width), dtype)
-    gram = aligned_zeros(padded(width), _whole_registers(width, tile.itemsize), np.float64)
+    gram = aligned_zeros(padded(width), whole_registers(width, tile.itemsize), np.float64)
     _add_rows(storage, start, weights, n_columns, extra, tile, gram)
     return gram[:width, :width]
 

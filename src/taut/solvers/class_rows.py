@@ -11,6 +11,7 @@ import numpy as np
 from numba import uint64
 
 from taut.matrix.accessors import add_row, add_weighted, entry, line
+from taut.matrix.grams import whole_registers
 from taut.matrix.jit import method
 from taut.matrix.lanes import LANES, add_to, load, repeat, store, total
 
@@ -36,15 +37,11 @@ def lay_out(bends: np.ndarray, own: np.ndarray, pinned: bool, sparse: bool) -> t
     if not sparse:
         spare = bends - blend * totals
         return ByClass(bends, blend, spare, np.zeros(bends.shape), *np.zeros((2, n_rows))), links
-    by_row, rows = np.zeros((n_rows, whole_lanes(count)), np.float32), np.zeros(n_rows, _ROW)
+    by_row, rows = np.zeros((n_rows, whole_registers(count)), np.float32), np.zeros(n_rows, _ROW)
     by_row[:, :count] = bends.T
     rows["own"], rows["total"] = own, by_row.sum(axis=1, dtype=np.float64)
     rows["share"] = 0.0 if pinned else 1.0 / (rows["total"] + 1e-200)
     return ByRow(by_row, np.zeros(by_row.shape), rows, pinned), links
-
-
-def whole_lanes(count: int) -> int:
-    return count + -count % LANES
 
 
 class ByClass(NamedTuple):
@@ -81,16 +78,22 @@ class ByClass(NamedTuple):
                 add_weighted(storage, j, step, self.spare[k], self.excess)
 
     def link(self, storage: Any, j: int, classes: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> float:
+        """It leaves `sums` to `sums_of`, and fills only the `squares` among these classes."""
         for a, k in enumerate(classes):
             bends, own_blend = self.bends[k], self.blend[k]
-            for m in range(len(self.bends)):
-                blend, spare, once, twice = self.blend[m], self.spare[m], 0.0, 0.0
+            for m in classes:
+                blend, spare, linked = self.blend[m], self.spare[m], 0.0
                 for i in range(uint64(len(bends))):
                     value = entry(storage, j, i)[1]
-                    linked = value * (bends[i] * ((m == k) - blend[i]) - own_blend[i] * spare[i])
-                    once, twice = once + linked, twice + linked * value
-                sums[a, m], squares[a, m] = once, twice
+                    linked += value * value * (bends[i] * ((m == k) - blend[i]) - own_blend[i] * spare[i])
+                squares[a, m] = linked
         return 0.5 * len(classes)
+
+    def sums_of(self, columns: np.ndarray, k: int) -> np.ndarray:
+        """`link`'s for one class in many columns, which BLAS takes ten times as fast."""
+        links = -self.bends[k] * self.blend - self.blend[k] * self.spare
+        links[k] += self.bends[k]
+        return columns @ links.T
 
 
 class ByRow(NamedTuple):

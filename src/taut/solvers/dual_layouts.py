@@ -23,12 +23,12 @@ def zeros_for(matrix: Matrix, n_classes: int) -> tuple[Any, np.ndarray]:
         return None, np.zeros((width, 1))
     if matrix.sparse:
         theta = aligned_zeros(width, n_classes, np.float64)
-        return ByColumn(theta), theta[:, :n_classes]
+        return ColumnByColumn(theta), theta[:, :n_classes]
     by_class = DenseRows(np.zeros((n_classes, width)), np.zeros(width))
-    return ByClass(by_class, DenseRows(np.ones((1, width)), by_class.shift)), by_class.values.T
+    return ClassByClass(by_class, DenseRows(np.ones((1, width)), by_class.shift)), by_class.values.T
 
 
-class ByColumn(NamedTuple):
+class ColumnByColumn(NamedTuple):
     """A column's classes are adjacent, in whole registers."""
 
     theta: np.ndarray
@@ -56,7 +56,7 @@ class ByColumn(NamedTuple):
                 add_to(theta[j], k, amount * repeat(x * (leeway[0] if uniform else leeway[j])))
 
 
-class ByClass(NamedTuple):
+class ClassByClass(NamedTuple):
     """A class's columns are adjacent, so the classes that a step leaves alone cost it nothing."""
 
     theta: DenseRows

@@ -84,6 +84,8 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
     best, lower = anchor or assess(problem, theta, errors), 0.0
     while True:
         rows = np.flatnonzero(kept)
+        if hard and 2 * len(np.unique(distances[rows])) < len(rows) < n_rows:
+            rows = _without_copies(problem, rows)
         part = problem if len(rows) == n_rows else problem.take(rows)
         if anchor is not None and len(rows) < problem.live_rows:
             part = problem.minorant(part, anchor)[0]
@@ -95,7 +97,7 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
         solution = Solution(best.theta, best.objective, max(lower, found.lower))
         if found.gap <= 1e-12:  # The residuals of an exact fit are rounding, and differ from pass to pass.
             solution.lower = allowing_for_rounding(problem, best, solution.lower)
-        done = solution.gap <= max(tol, 1e-12) or effort.exhausted or len(rows) == problem.live_rows
+        done = solution.gap <= max(tol, 1e-12) or effort.exhausted or kept.sum() == problem.live_rows
         if not done:
             errors = errors_at(problem, found.theta)
             crossed = (slopes_of(problem, errors) != slopes).any(axis=0) & ~kept & (distances < math.inf)
@@ -116,7 +118,15 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
             kept |= _nearest(np.where(crossed, distances, math.inf), len(rows))
         lower = solution.lower
         if not crossed.any() or (found.gap > max(tol, 0.01) and found.objective >= 0.0):
-            kept |= _nearest(distances, 2 * len(rows))
+            kept |= _nearest(distances, 2 * int(kept.sum()))
+
+
+def _without_copies(problem: Problem, rows: np.ndarray) -> np.ndarray:
+    """A constraint gains nothing by being repeated. Copies are known by a random score."""
+    part = problem.take(rows)
+    probe = np.random.default_rng(0).random((1, len(problem.scales))) / (problem.scales + 1e-300)
+    keys = part.matrix.scores(probe)[0] + 1j * part.targets[0]
+    return rows[np.sort(np.unique(keys, return_index=True, equal_nan=False)[1])]
 
 
 def _on_all_rows(problem: Problem, theta: np.ndarray, tol: float, effort: Effort) -> Solution:

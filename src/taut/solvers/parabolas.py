@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from taut.matrix.grams import whole_registers
 from taut.objective.losses import WestonWatkins, term_of
 from taut.objective.problem import Point, Problem
-from taut.solvers.class_rows import lay_out, whole_lanes
+from taut.solvers.class_rows import ByClass, lay_out
 from taut.solvers.class_steps import Classes, eliminate_intercepts, measure_classes
 from taut.solvers.lasso_steps import OneOutput, Schedule, add_scores, measure_columns
 
 # A logistic loss's curvature changes e-fold with each unit of a score, so a step is held to a few.
 _WARINESS = 0.4
+_NEWCOMERS = 10
 
 
 class Parabola:
@@ -70,14 +72,14 @@ class JointParabola:
     ) -> None:
         assert problem.l1 is not None
         count, pinned = problem.outputs, isinstance(problem.loss, WestonWatkins)
-        wanted = entries_in_play(problem, point, features, 0.9)
+        wanted = _likeliest(problem, point, features)
         places, classes = (np.ascontiguousarray(index) for index in np.nonzero(wanted.T))
         self._point, self._entries, columns = point, (classes, features[places]), features[places]
         unit = problem.mass / problem.live_rows  # Brings the bends within float32's range.
         bends = _class_bends(problem, point, damping) / unit
         rows, links = lay_out(bends, problem.targets[0], pinned, problem.matrix.sparse)
         self._give = _intercepts_give(links)[:, : count * problem.matrix.intercept]
-        start, sizes, lanes = point.theta[self._entries], wanted.sum(axis=0), whole_lanes(count)
+        start, sizes, lanes = point.theta[self._entries], wanted.sum(axis=0), whole_registers(count)
         firsts, corners = (np.append(0, np.cumsum(lengths)) for lengths in (sizes, sizes**2))
         terms = Classes(
             start=start,
@@ -96,6 +98,9 @@ class JointParabola:
             unit=unit,
         )
         measure_classes(storage, terms, schedule, 0.0 if pinned else _WARINESS)
+        for k in range(count if isinstance(rows, ByClass) and problem.matrix.intercept else 0):
+            own = np.flatnonzero(classes == k)
+            terms.centres[own, :count] = rows.sums_of(storage.values[schedule.lines[places[own]]], k)
         self.terms = terms._replace(centres=terms.centres[:, :count] @ self._give)
         eliminate_intercepts(self.terms)
         self.state = terms.x, terms.drift, *rows.moving()
@@ -115,6 +120,16 @@ def entries_in_play(problem: Problem, point: Point, columns: np.ndarray, closene
     assert problem.l1 is not None
     pulled = np.abs(point.gradient[:, columns]) >= closeness * problem.l1[columns]
     return pulled | (point.theta[:, columns] != 0.0)
+
+
+def _likeliest(problem: Problem, point: Point, columns: np.ndarray) -> np.ndarray:
+    """A column costs the square of its classes in play, so no more than its hardest pulled join at once."""
+    wanted = entries_in_play(problem, point, columns, 0.9)
+    if problem.outputs > _NEWCOMERS:
+        used = point.theta[:, columns] != 0.0
+        pulls = np.where(used, -1.0, np.abs(point.gradient[:, columns]))
+        wanted &= used | (pulls >= np.partition(pulls, -_NEWCOMERS, axis=0)[-_NEWCOMERS])
+    return wanted
 
 
 def _rise(terms: OneOutput | Classes) -> float:
