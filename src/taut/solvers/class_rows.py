@@ -81,12 +81,12 @@ class ByClass(NamedTuple):
         """It leaves `sums` to `sums_of`, and fills only the `squares` among these classes."""
         for a, k in enumerate(classes):
             bends, own_blend = self.bends[k], self.blend[k]
-            for m in classes:
+            for b, m in enumerate(classes[: a + 1]):
                 blend, spare, linked = self.blend[m], self.spare[m], 0.0
                 for i in range(uint64(len(bends))):
                     value = entry(storage, j, i)[1]
                     linked += value * value * (bends[i] * ((m == k) - blend[i]) - own_blend[i] * spare[i])
-                squares[a, m] = linked
+                squares[a, m] = squares[b, k] = linked
         return 0.5 * len(classes)
 
     def sums_of(self, columns: np.ndarray, k: int) -> np.ndarray:
