@@ -16,7 +16,7 @@ HARD_SEEDS = {
     "huge coefficients that cancel": (882,),
     "separable classes under a slight penalty": (88, 442, 620, 880, 1025, 2346),
     "an exact fit under a slight penalty": (654, 715, 813, 1147, 3151, 21573),
-    "a hard margin on wild scales": (72, 1304, 1409, 2062, 2412),
+    "a hard margin on wild scales": (72, 1304, 1409, 2062, 2412, 402920),
     "an unpenalised joint hinge": (835,),
     "nearly dependent free columns beside an L1 penalty": (3241,),
     "a tiny column in a ball, or as a copy of another": (2, 10567),

@@ -123,8 +123,8 @@ def _on_few_rows(problem: Problem, start: Solution | None, tol: float, effort: E
 
 def _without_copies(problem: Problem, rows: np.ndarray) -> np.ndarray:
     """A constraint gains nothing by being repeated. Copies are known by a random score."""
-    part = problem.take(rows)
-    probe = np.random.default_rng(0).random((1, len(problem.scales))) / (problem.scales + 1e-300)
+    part, scales = problem.take(rows), np.where(problem.scales > 0.0, problem.scales, 1.0)
+    probe = np.random.default_rng(0).random((1, len(scales))) / scales
     keys = part.matrix.scores(probe)[0] + 1j * part.targets[0]
     return rows[np.sort(np.unique(keys, return_index=True, equal_nan=False)[1])]
 
