@@ -18,8 +18,8 @@ from taut.matrix.lanes import LANES, add_to, load, repeat, store, total
 # pull(rows, storage, j, classes, out) gives what the changes so far add to these classes' slopes in column j.
 # push(rows, storage, j, steps) changes the column's coefficients by a step for each class.
 pull, push = method("pull"), method("push")
-# link(rows, storage, j, classes, sums, squares) adds up, for each of `classes`, its curvature with every
-# class, times the column's values and times their squares. It returns the cost of a visit for each value.
+# link(rows, storage, j, classes, sums, squares) adds up, for each of `classes`, its curvature with other
+# classes, times the column's values and times their squares. It returns a visit's cost for each value.
 link = method("link")
 
 _ROW = np.dtype(
@@ -90,7 +90,7 @@ class ByClass(NamedTuple):
         return 0.5 * len(classes)
 
     def sums_of(self, columns: np.ndarray, k: int) -> np.ndarray:
-        """`link`'s for one class in many columns, which BLAS takes ten times as fast."""
+        """`link`'s for one class in many columns, as one product, since they are needed for every class."""
         links = -self.bends[k] * self.blend - self.blend[k] * self.spare
         links[k] += self.bends[k]
         return columns @ links.T

@@ -110,7 +110,7 @@ def _overshoot(x: np.ndarray, before: np.ndarray) -> None:
 
 @lean_kernel
 def measure_classes(storage: Any, model: Classes, schedule: Schedule, wariness: float) -> None:
-    """Fill `centres` with the curvature shared with each class's intercept."""
+    """Fill `curvatures`; and for sparse columns `centres`, with what each class's intercept shares."""
     squares = model.scratch
     for c, j in enumerate(schedule.lines):
         (start, stop), first, size = line(storage, j), model.firsts[c], model.firsts[c + 1] - model.firsts[c]
